@@ -1,0 +1,59 @@
+// Package inventory holds what was observed on a machine. Its JSON is what
+// `sriovd discover` prints and `sriovd plan --inventory` reads.
+//
+// A nil pointer or a missing map entry means "unknown", never zero.
+package inventory
+
+// Inventory is one look at a machine.
+type Inventory struct {
+	Arch      string `json:"arch"`       // as GOARCH
+	CPUVendor string `json:"cpu_vendor"` // "intel", "amd", or anything else
+	IOMMU     bool   `json:"iommu"`
+	Cmdline   string `json:"cmdline"`
+	BootID    string `json:"boot_id,omitempty"`
+	// Settling is set while udev has events queued, so that a PF may yet appear or be renamed.
+	Settling bool `json:"settling,omitempty"`
+	// Sysctls holds values by dotted name, with white space folded to single spaces.
+	Sysctls map[string]string `json:"sysctls,omitempty"`
+	// AbsentSysctls were asked for and do not exist, as opposed to being unreadable.
+	AbsentSysctls []string          `json:"absent_sysctls,omitempty"`
+	Modules       map[string]Module `json:"modules,omitempty"` // by name, with underscores
+	// ModuleOptions is what sriovd's own modprobe.d file holds, by module.
+	ModuleOptions map[string]string `json:"module_options,omitempty"`
+	NextBoot      *NextBoot         `json:"next_boot,omitempty"`
+	PFs           []PF              `json:"pfs"` // in address order
+}
+
+// Module is a kernel module that was asked about.
+type Module struct {
+	Loaded bool `json:"loaded"` // or built in
+	// Parameters holds those that the kernel shows.
+	Parameters map[string]string `json:"parameters,omitempty"`
+}
+
+// NextBoot is what the bootloader will do.
+type NextBoot struct {
+	Bootloader string `json:"bootloader"`
+	// ReadOnly says why sriovd cannot change the arguments here. It is empty if it can.
+	ReadOnly string `json:"read_only,omitempty"`
+	// Busy says whose unfinished work a change would disturb, such as a foreign ostree deployment.
+	Busy    string `json:"busy,omitempty"`
+	Cmdline string `json:"cmdline"`
+	// Base is what Cmdline would be without sriovd.
+	Base string `json:"base"`
+	// Added and Removed are sriovd's edit of Base, one argument an entry.
+	Added   []string `json:"added,omitempty"`
+	Removed []string `json:"removed,omitempty"`
+	// Unfinished is set if that edit was begun and may not have reached every boot entry.
+	Unfinished bool `json:"unfinished,omitempty"`
+}
+
+// PF returns the PF at an address, or nil.
+func (inv *Inventory) PF(address PFAddress) *PF {
+	for i := range inv.PFs {
+		if inv.PFs[i].PCI == address {
+			return &inv.PFs[i]
+		}
+	}
+	return nil
+}

@@ -1,0 +1,63 @@
+package inventory
+
+// PFAddress is a physical function's PCI address, in full and in lower case.
+type PFAddress string
+
+// MAC is a hardware address in lower case, with colons.
+type MAC string
+
+// LinkType is what a PF's port speaks.
+type LinkType string
+
+// The link types.
+const (
+	Ethernet   LinkType = "ethernet"
+	InfiniBand LinkType = "infiniband"
+)
+
+// Eswitch is the mode of a PF's embedded switch.
+type Eswitch string
+
+// The eswitch modes.
+const (
+	Legacy    Eswitch = "legacy"
+	Switchdev Eswitch = "switchdev"
+)
+
+// PF is a network device that offers SR-IOV.
+type PF struct {
+	PCI      PFAddress `json:"pci"`
+	Name     string    `json:"name"` // empty while it has no link, as during a driver reload
+	AltNames []string  `json:"altnames"`
+	MAC      MAC       `json:"mac"` // permanent; the port GUID on InfiniBand
+	Vendor   string    `json:"vendor"`
+	Device   string    `json:"device"`
+	Model    string    `json:"model,omitempty"` // for people only
+	Driver   string    `json:"driver"`
+	LinkType LinkType  `json:"link_type"`
+	Up       bool      `json:"up"`
+	MTU      int       `json:"mtu"`
+	MaxMTU   int       `json:"max_mtu,omitempty"` // 0: unknown
+	TotalVFs int       `json:"total_vfs"`
+	// Eswitch is Legacy for a driver that has no other mode.
+	Eswitch *Eswitch `json:"eswitch,omitempty"`
+	// TCOffload is hw-tc-offload. It is read only in switchdev mode.
+	TCOffload *bool `json:"hw_tc_offload,omitempty"`
+	// HostUse is set if it carries a host address or route, itself or through a bond, VLAN or bridge.
+	HostUse bool   `json:"host_use"`
+	HostVia string `json:"host_via,omitempty"` // such as "192.0.2.7/24 on bond0"
+	// Unreadable says why the rest cannot be trusted, such as a write that is stuck.
+	Unreadable string `json:"unreadable,omitempty"`
+	VFs        []VF   `json:"vfs"` // in index order, with no gaps
+}
+
+// Usable reports whether the PF can be compared with a config and programmed.
+func (pf *PF) Usable() bool { return pf.Name != "" && pf.Unreadable == "" }
+
+// String names the PF as messages do: "enp1s0 (0000:01:00.0)".
+func (pf *PF) String() string {
+	if pf.Name == "" {
+		return string(pf.PCI)
+	}
+	return pf.Name + " (" + string(pf.PCI) + ")"
+}
