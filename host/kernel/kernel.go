@@ -88,21 +88,10 @@ type Route struct {
 
 // Events is what happened since the last report.
 type Events struct {
-	// Links holds the index of each link that came, changed or went. Links that
-	// cannot matter to a card are left out: see Link.Incidental.
-	Links []int
-	// Devices holds the address of each PCI device that had a uevent, itself or in one of its links.
+	Links []Link // that came, changed or went, each once
+	// Devices holds the path below /sys of each object that had a uevent, such as
+	// "/devices/pci0000:00/0000:01:00.0/net/enp1s0".
 	Devices []string
-	// Overflow is set if events were lost, so that anything may have changed.
+	// Overflow is set if events were missed, so that anything may have changed.
 	Overflow bool
-}
-
-// Incidental reports whether the link is of a kind that comes and goes with
-// pods and is never stacked on a card.
-func (l Link) Incidental() bool {
-	switch l.Kind {
-	case "veth", "netkit", "tun", "dummy", "ifb":
-		return true
-	}
-	return false
 }
