@@ -1,0 +1,146 @@
+package cmdline
+
+import (
+	"slices"
+	"strings"
+)
+
+// A fact is one thing that a line tells the kernel. Two facts with one key and different values contradict each other.
+type fact struct{ key, value string }
+
+// A setting is an argument, or a huge-page size with its count.
+type setting struct {
+	args  Line
+	at    []int // where args are in the line
+	facts []fact
+	// ignored marks huge-page arguments that the kernel skips.
+	ignored bool
+	// size is the page size of a count that has no hugepagesz of its own, if the line names one.
+	size string
+}
+
+type settings []setting
+
+func (l Line) settings() settings {
+	head, _ := l.Split()
+	var all settings
+	var pages pageReader
+	for i, arg := range head {
+		s := setting{args: Line{arg}, at: []int{i}}
+		if arg.IsHugePages() {
+			all = pages.read(all, s)
+			continue
+		}
+		s.facts = factsOf(arg)
+		all = append(all, s)
+	}
+	pages.finish(all)
+	return all
+}
+
+func factsOf(arg Arg) []fact {
+	name := arg.key()
+	value, given := arg.Value()
+	switch {
+	case !given:
+		return []fact{{name, ""}}
+	case isOptionList(name):
+		var facts []fact
+		for option := range strings.SplitSeq(value, ",") {
+			key, choice := optionFact(name, option)
+			facts = append(facts, fact{name + "=" + key, choice})
+		}
+		return facts
+	case mayRepeat(name):
+		return []fact{{name + "=" + value, ""}}
+	}
+	return []fact{{name, "=" + value}}
+}
+
+// isOptionList names the arguments whose values are sets of options, which add up over repeats.
+func isOptionList(name string) bool {
+	switch name {
+	case "intel_iommu", "amd_iommu", "iommu", "pci", "efi", "modprobe.blacklist", "rd.driver.blacklist", "rd.driver.pre":
+		return true
+	}
+	return false
+}
+
+// optionFact gives options that exclude each other the same key.
+func optionFact(list, option string) (key, value string) {
+	if key, value, given := strings.Cut(option, "="); given && key == "realloc" {
+		return key, value
+	}
+	switch {
+	case option == "realloc":
+		return option, "on"
+	case strings.HasSuffix(list, "iommu") && slices.Contains([]string{"on", "off", "pt", "nopt", "soft"}, option):
+		return "mode", option
+	case option == "sm_on" || option == "sm_off":
+		return "sm", option
+	}
+	return option, ""
+}
+
+// mayRepeat names the arguments of which every occurrence counts.
+func mayRepeat(name string) bool {
+	switch name {
+	case "console", "earlycon", "memmap", "acpi_osi", "video", "ip", "nameserver", "bond", "vlan", "bridge", "team", "ifname",
+		"initrd", "dyndbg", "systemd.mask", "systemd.wants", "systemd.setenv", "modules_load":
+		return true
+	}
+	return strings.HasPrefix(name, "rd.") || strings.HasSuffix(name, ".dyndbg")
+}
+
+// deciding returns the setting that has the last word on a key, and that word.
+func (all settings) deciding(key string) (s setting, value string, found bool) {
+	for _, s := range slices.Backward(all) {
+		for _, f := range slices.Backward(s.facts) {
+			if f.key == key && !s.ignored {
+				return s, f.value, true
+			}
+		}
+	}
+	return setting{}, "", false
+}
+
+// hold reports whether a fact is in force.
+func (all settings) hold(f fact) bool {
+	_, value, found := all.deciding(f.key)
+	return found && (value == f.value || f.value == anyCount)
+}
+
+// state reports whether a fact is given, even if it is overridden later.
+func (all settings) state(f fact) bool {
+	return slices.ContainsFunc(all, func(s setting) bool { return !s.ignored && slices.Contains(s.facts, f) })
+}
+
+// mention reports whether anything is said about one of a setting's keys.
+func (all settings) mention(s setting) bool {
+	return slices.ContainsFunc(s.facts, func(f fact) bool { _, _, found := all.deciding(f.key); return found })
+}
+
+func (all settings) where(keep func(setting) bool) settings {
+	return slices.DeleteFunc(slices.Clone(all), func(s setting) bool { return !keep(s) })
+}
+
+// written returns the arguments as they stood, in their order.
+func (all settings) written() Line {
+	var line Line
+	for _, s := range all {
+		line = append(line, s.args...)
+	}
+	return line
+}
+
+// line is like written, but a count that has lost its default_hugepagesz gets its size spelled out.
+func (all settings) line() Line {
+	var line Line
+	for i, s := range all {
+		if s.size != "" && !all[:i].hold(fact{defaultSize, pageSize(s.size)}) {
+			line = append(line, Arg(poolSize+"="+s.size))
+		}
+		line = append(line, s.args...)
+	}
+	return line
+}
