@@ -1,0 +1,144 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+)
+
+var (
+	// ErrNoConfig says that there is neither a main file nor a drop-in.
+	ErrNoConfig = errors.New("no config file")
+	// ErrEmpty says that the files set no key at all.
+	ErrEmpty = errors.New("the config sets no key, so it changes nothing; add a [[pf]] or [[kernel]] block")
+)
+
+// Error is one mistake in a config file.
+type Error struct {
+	File  string `json:"file"`
+	Line  int    `json:"line,omitempty"`  // 0: the file as a whole
+	Block string `json:"block,omitempty"` // such as `pf "fronthaul"`
+	Cause string `json:"cause"`
+	Fix   string `json:"fix,omitempty"`
+}
+
+// Error gives one line, whatever the file and its name hold.
+func (e Error) Error() string {
+	s := e.File
+	if e.Line > 0 {
+		s += ":" + strconv.Itoa(e.Line)
+	}
+	if e.Block != "" {
+		s += ": " + e.Block
+	}
+	s += ": " + e.Cause
+	if e.Fix != "" {
+		s += "; " + e.Fix
+	}
+	return strings.Map(func(r rune) rune {
+		if !unicode.IsPrint(r) {
+			return unicode.ReplacementChar
+		}
+		return r
+	}, s)
+}
+
+// Errors is every mistake that was found, by file and line. Read and Parse return it.
+type Errors []Error
+
+// Error gives one line for each mistake.
+func (es Errors) Error() string {
+	lines := make([]string, len(es))
+	for i, e := range es {
+		lines[i] = e.Error()
+	}
+	return strings.Join(lines, "\n")
+}
+
+// maxErrors keeps a file that is no config at all from flooding the log.
+const maxErrors = 100
+
+func (es Errors) sorted(sources []Source) Errors {
+	order := map[string]int{}
+	for i, s := range sources {
+		order[s.Name] = i
+	}
+	slices.SortStableFunc(es, func(a, b Error) int {
+		return cmp.Or(order[a.File]-order[b.File], a.Line-b.Line)
+	})
+	es = slices.Compact(es)
+	if len(es) > maxErrors {
+		next := es[maxErrors]
+		es = append(es[:maxErrors], Error{File: next.File, Line: next.Line, Cause: "more errors follow", Fix: "fix those above first"})
+	}
+	return es
+}
+
+// mistake is a cause and its fix, before it is known where they stand. Nil is none.
+type mistake struct{ cause, fix string }
+
+func bad(fix, format string, args ...any) *mistake {
+	return &mistake{fmt.Sprintf(format, args...), fix}
+}
+
+// quote shows a user's text in a message, cut to a readable length.
+func quote(s string) string {
+	const most = 80
+	if len(s) > most {
+		return strconv.Quote(strings.ToValidUTF8(s[:most], "")) + "..."
+	}
+	return strconv.Quote(s)
+}
+
+// oneOf lists choices as `"a", "b" or "c"`.
+func oneOf(choices []string) string {
+	quoted := make([]string, len(choices))
+	for i, c := range choices {
+		quoted[i] = quote(c)
+	}
+	if last := len(quoted) - 1; last > 0 {
+		return strings.Join(quoted[:last], ", ") + " or " + quoted[last]
+	}
+	return strings.Join(quoted, "")
+}
+
+// closest returns the choice that word is likely a misspelling of, or "".
+func closest(word string, choices []string) string {
+	fold := strings.NewReplacer("_", "", "-", "", " ", "")
+	word = fold.Replace(strings.ToLower(word))
+	if len(word) > 64 {
+		return ""
+	}
+	best, least := "", 1+min(2, (len(word)+1)/3)
+	for _, c := range choices {
+		if d := distance(word, fold.Replace(c)); d < least {
+			best, least = c, d
+		}
+	}
+	return best
+}
+
+// distance counts the edits between two words. Swapping two neighbours is one.
+func distance(a, b string) int {
+	d := make([][]int, len(a)+1)
+	for i := range d {
+		d[i] = make([]int, len(b)+1)
+		for j := range d[i] {
+			switch {
+			case i == 0 || j == 0:
+				d[i][j] = i + j
+			case a[i-1] == b[j-1]:
+				d[i][j] = d[i-1][j-1]
+			case i > 1 && j > 1 && a[i-1] == b[j-2] && a[i-2] == b[j-1]:
+				d[i][j] = 1 + min(d[i-2][j-2], d[i-1][j], d[i][j-1])
+			default:
+				d[i][j] = 1 + min(d[i-1][j-1], d[i-1][j], d[i][j-1])
+			}
+		}
+	}
+	return d[len(a)][len(b)]
+}
