@@ -1,0 +1,110 @@
+package journal
+
+import (
+	"time"
+
+	"github.com/sriovd/sriovd/daemon/config"
+	"github.com/sriovd/sriovd/daemon/plan"
+	"github.com/sriovd/sriovd/daemon/status"
+	"github.com/sriovd/sriovd/host/inventory"
+)
+
+// State is all that sriovd remembers. Its maps and slices are shared between
+// versions, so replace them rather than editing them.
+type State struct {
+	// Config is the last valid one.
+	Config []config.Source `json:"config,omitempty"`
+	// Labels is nil until the Node has been seen.
+	Labels *plan.Labels `json:"labels,omitempty"`
+	// HandsOff is why, when the Node was last seen, drift was not to be repaired.
+	HandsOff string `json:"hands_off,omitempty"`
+
+	Applied plan.State `json:"applied,omitzero"`
+	// Established is set once a config has been applied. Until then, Applied holds only what was adopted.
+	Established bool `json:"established,omitempty"`
+	// AppliedHash is that of the last config that was applied in full.
+	AppliedHash string     `json:"applied_hash,omitempty"`
+	Originals   plan.State `json:"originals,omitzero"`
+	Stale       plan.Stale `json:"stale,omitempty"`
+
+	// RebootsSpent holds the keys of the boot settings that have had their reboot.
+	RebootsSpent []string `json:"reboots_spent,omitempty"`
+	Reboots      int      `json:"reboots,omitempty"`
+	Yield        Yield    `json:"yield,omitzero"`
+	// RetrySeen is the last value of the Node's retry annotation.
+	RetrySeen string `json:"retry_seen,omitempty"`
+	// PluginRestartDue is set while another device plugin has not seen the latest VFs.
+	PluginRestartDue bool `json:"plugin_restart_due,omitempty"`
+
+	Operation *Operation `json:"operation,omitempty"`
+}
+
+// Yield is the back-off after drains that timed out.
+type Yield struct {
+	Count   int       `json:"count"`
+	Until   time.Time `json:"until"`
+	Intent  string    `json:"intent"`
+	Message string    `json:"message"`
+}
+
+// Operation is the change under way.
+type Operation struct {
+	ID    string       `json:"id"`
+	Phase status.Phase `json:"phase"`
+	// Elapsed is the time that counts against the phase's timeout, to the minute.
+	Elapsed time.Duration `json:"elapsed,omitempty"`
+	// BootID is the boot that the operation last saw.
+	BootID string `json:"boot_id"`
+	// Local is set if it began without a slot: at boot, or on a host with no cluster.
+	Local bool `json:"local,omitempty"`
+
+	// Target is the goal, or the applied state once the operation has failed or was abandoned.
+	Target plan.State `json:"target"`
+	Intent string     `json:"intent"`
+	Hash   string     `json:"hash"`
+	// Absent lists the PFs that were missing to begin with, which verifying does not wait for.
+	Absent []inventory.PFAddress `json:"absent,omitempty"`
+	// Admitted is the widest drain that has passed the gates.
+	Admitted plan.Scope `json:"admitted,omitempty"`
+
+	// Cordoned and PoolPaused are set from before the write until it is surely undone.
+	Cordoned   bool `json:"cordoned,omitempty"`
+	PoolPaused bool `json:"pool_paused,omitempty"`
+	// Staged is the boot settings that the next boot may get on the operation's account.
+	Staged      *plan.BootSettings `json:"staged,omitempty"`
+	RebootAsked bool               `json:"reboot_asked,omitempty"`
+	// Touched is set from before the first change to the running host.
+	Touched bool `json:"touched,omitempty"`
+	// Programmed is set once the target's VFs were all in place.
+	Programmed bool `json:"programmed,omitempty"`
+	// HostUse is set if it changed something that carries the host's own traffic.
+	HostUse bool      `json:"host_use,omitempty"`
+	Undo    plan.Undo `json:"undo,omitzero"`
+	// Attempts counts the tries at the present steps that ended without their holding.
+	Attempts int `json:"attempts,omitempty"`
+
+	// Abandoned says why it is giving back what it took, with no failure.
+	Abandoned string   `json:"abandoned,omitempty"`
+	Failure   *Failure `json:"failure,omitempty"`
+}
+
+// Failure is why an operation rolled back.
+type Failure struct {
+	Reason  status.Reason `json:"reason"`
+	Message string        `json:"message"`
+	// Rollback says why the applied state is not back, if the attempt has ended so.
+	Rollback string `json:"rollback,omitempty"`
+	// Recovered is set once the applied state is back and verified.
+	Recovered bool `json:"recovered,omitempty"`
+}
+
+// clone copies what an edit may change in place.
+func (s State) clone() State {
+	if s.Operation != nil {
+		s.Operation = new(*s.Operation)
+		if s.Operation.Failure != nil {
+			s.Operation.Failure = new(*s.Operation.Failure)
+		}
+	}
+	return s
+}

@@ -1,0 +1,207 @@
+package plan
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/sriovd/sriovd/host/cmdline"
+	"github.com/sriovd/sriovd/host/inventory"
+)
+
+const kernelTarget = "kernel"
+
+func (c *comparer) compareBootSettings() {
+	reasons := slices.Concat(c.compareCmdline(), c.compareModuleOptions())
+	if len(reasons) > 0 {
+		c.plan.Steps = append(c.plan.Steps, Step{
+			Kind: Restart, Target: kernelTarget, vf: wholePF, Action: "reboot", Impact: Reboot, Reason: strings.Join(reasons, "; "),
+		})
+	}
+}
+
+// compareCmdline plans the next boot's arguments, and returns the reasons to reboot.
+func (c *comparer) compareCmdline() []string {
+	want, inv := c.Target.Kernel, c.Inventory
+	running := cmdline.Parse(inv.Cmdline)
+	next := inv.NextBoot
+	if next == nil {
+		next = &inventory.NextBoot{Cmdline: inv.Cmdline, Base: inv.Cmdline}
+	}
+	reasons := unmet(running, want.BootSettings)
+	edit, clashes := cmdline.Reconcile(cmdline.Parse(next.Base), want.Cmdline, want.CmdlineRemove)
+	switch {
+	case next.ReadOnly != "" && len(reasons) == 0:
+		return nil
+	case next.ReadOnly != "":
+		c.refuseCmdline(fmt.Sprintf("%s, and sriovd cannot change that: %s", strings.Join(reasons, "; "), next.ReadOnly))
+		return nil
+	case len(clashes) > 0:
+		for _, clash := range clashes {
+			c.refuseCmdline(fmt.Sprintf("kernel argument %s clashes with %s, which is not sriovd's; name that one in cmdline_remove to replace it", clash.Ours, clash.Theirs))
+		}
+		return nil
+	}
+	c.iommuComing = lacksIOMMUArg(inv) && len(want.Cmdline.Missing(cmdline.Line{iommuArg})) == 0
+	reasons = append(reasons, c.untry(running)...)
+
+	staged := cmdline.Edit{Add: line(next.Added), Remove: line(next.Removed)}
+	same := slices.Equal(edit.Add, staged.Add) && slices.Equal(edit.Remove, staged.Remove)
+	if same && !next.Unfinished && len(unmet(cmdline.Parse(next.Cmdline), want.BootSettings)) == 0 {
+		return reasons
+	}
+	step := Step{
+		Kind: Stage, Target: kernelTarget, vf: wholePF, Action: "cmdline", From: describe(staged), To: describe(edit),
+		Impact: Live, Reason: "only the next boot changes", work: func(w *Work) { w.Cmdline = &edit },
+	}
+	if len(reasons) > 0 {
+		step.Impact, step.Reason = Reboot, "the kernel reads its arguments at boot"
+	}
+	if c.iommuComing && c.Target.usesVFIO() {
+		step.Reason += "; vfio-pci implies " + string(iommuArg)
+	}
+	c.plan.Steps = append(c.plan.Steps, step)
+	return reasons
+}
+
+func (c *comparer) refuseCmdline(problem string) {
+	c.plan.Problems = append(c.plan.Problems, problem)
+	reached, applied := &c.plan.Reached.Kernel, c.Applied.Kernel
+	reached.Cmdline, reached.CmdlineRemove = applied.Cmdline, applied.CmdlineRemove
+}
+
+// unmet says how a command line falls short.
+func unmet(have cmdline.Line, want BootSettings) (reasons []string) {
+	if missing := have.Missing(want.Cmdline); len(missing) > 0 {
+		reasons = append(reasons, "the kernel runs without "+missing.String())
+	}
+	if edit, _ := cmdline.Reconcile(have, want.Cmdline, want.CmdlineRemove); len(edit.Remove) > 0 {
+		reasons = append(reasons, "the kernel runs with "+edit.Remove.String())
+	}
+	return reasons
+}
+
+// untry finds what this operation's reboot brought in and the target no longer wants.
+// It may be what broke the node, so unlike a stale argument it is worth a reboot.
+func (c *comparer) untry(running cmdline.Line) (reasons []string) {
+	before, tried, want := cmdline.Parse(c.Undo.Cmdline), c.Undo.Tried, c.Target.Kernel
+	brought := before.Missing(want.Cmdline.Missing(tried.Cmdline))
+	if len(running.Missing(brought)) < len(brought) {
+		reasons = append(reasons, "the kernel still runs with "+brought.String())
+	}
+	taken := before.Matching(notIn(tried.CmdlineRemove, want.CmdlineRemove)).Except(want.Cmdline)
+	if lost := running.Missing(taken); len(lost) > 0 {
+		reasons = append(reasons, "the kernel still runs without "+lost.String())
+	}
+	return reasons
+}
+
+func line(args []string) cmdline.Line {
+	var l cmdline.Line
+	for _, arg := range args {
+		l = append(l, cmdline.Arg(arg))
+	}
+	return l
+}
+
+func describe(edit cmdline.Edit) string {
+	if len(edit.Remove) == 0 {
+		return edit.Add.String()
+	}
+	return strings.TrimSpace(edit.Add.String() + " (without " + edit.Remove.String() + ")")
+}
+
+// compareModuleOptions plans the modprobe.d file, and returns the reasons to reboot.
+func (c *comparer) compareModuleOptions() (reasons []string) {
+	want, have := joined(c.Target.Kernel.ModuleOptions, nil), c.Inventory.ModuleOptions
+	for _, name := range slices.Sorted(maps.Keys(joined(joined(want, have), c.Undo.Tried.ModuleOptions))) {
+		step := Step{
+			Kind: Stage, Target: name, vf: wholePF, Action: "module_options", From: have[name], To: want[name],
+			Impact: Live, Reason: "for the next time that it loads", work: func(w *Work) { w.ModuleOptions = want },
+		}
+		module := c.Inventory.Modules[name]
+		if wrong := wrongOption(module, want[name]); wrong != "" {
+			step.Impact, step.Reason = Reboot, "the module is already loaded"
+			reasons = append(reasons, fmt.Sprintf("%s is loaded with %s", name, wrong))
+		} else if tried := c.Undo.Tried.ModuleOptions[name]; module.Loaded && tried != "" && want[name] == "" && c.Undo.TriedIn == c.Inventory.BootID {
+			step.Impact, step.Reason = Reboot, "the module is already loaded"
+			reasons = append(reasons, fmt.Sprintf("%s is still loaded with %s", name, tried))
+		}
+		if step.From != step.To {
+			c.plan.Steps = append(c.plan.Steps, step)
+		}
+	}
+	return reasons
+}
+
+// wrongOption returns a parameter that a loaded module shows with another value than is asked for.
+func wrongOption(module inventory.Module, options string) string {
+	for _, option := range cmdline.Parse(options) {
+		name := strings.ReplaceAll(option.Name(), "-", "_")
+		value, given := option.Value()
+		if !given {
+			value = "1"
+		}
+		if shown, known := module.Parameters[name]; module.Loaded && known && canonical(shown) != canonical(value) {
+			return name + "=" + shown
+		}
+	}
+	return ""
+}
+
+// canonical spells a value as the kernel would show it back: it takes 0x10 for 16 and y for 1.
+func canonical(value string) string {
+	switch strings.ToLower(value) {
+	case "y", "yes", "on", "true":
+		return "1"
+	case "n", "no", "off", "false":
+		return "0"
+	}
+	if number, err := strconv.ParseInt(value, 0, 64); err == nil {
+		return strconv.FormatInt(number, 10)
+	}
+	return value
+}
+
+func (c *comparer) compareModules() {
+	for _, name := range c.Target.Kernel.Modules {
+		if !c.Inventory.Modules[name].Loaded {
+			c.plan.Steps = append(c.plan.Steps, Step{
+				Target: name, vf: wholePF, Action: "module", To: "loaded", Impact: Live, Reason: "loading disturbs nothing",
+				work: func(w *Work) { w.Modules = append(w.Modules, name) },
+			})
+		}
+	}
+}
+
+func (c *comparer) compareSysctls() {
+	target, originals := c.Target.Kernel.Sysctls, joined(c.Originals.Kernel.Sysctls, nil)
+	want, restored := target, map[string]string{}
+	if c.Restore {
+		restored = keysNotIn(originals, target)
+		want = joined(target, restored)
+	}
+	mayAppear := len(c.plan.Steps) > 0
+	for _, name := range slices.Sorted(maps.Keys(want)) {
+		_, restore := restored[name]
+		have, known := c.Inventory.Sysctls[name]
+		step := Step{
+			Target: name, vf: wholePF, Action: "sysctl", From: have, To: want[name], Impact: Live, Reason: "it takes effect at once", restore: restore,
+			work: func(w *Work) { w.Sysctls = joined(map[string]string{name: want[name]}, w.Sysctls) },
+		}
+		switch {
+		case slices.Contains(c.Inventory.AbsentSysctls, name) && !restore && !mayAppear:
+			c.plan.Problems = append(c.plan.Problems, fmt.Sprintf("sysctl %s does not exist; check its name, or list the module that provides it", name))
+			continue
+		case !known || canonical(have) == canonical(want[name]):
+			continue
+		case restore:
+			step.Reason = "back to its original value"
+		}
+		c.plan.Steps = append(c.plan.Steps, step)
+		originals = joined(originals, map[string]string{name: have})
+	}
+	c.plan.Originals.Kernel.Sysctls, c.plan.Remaining.Kernel.Sysctls = originals, keysNotIn(originals, restored)
+}

@@ -1,0 +1,207 @@
+package plan
+
+import (
+	"cmp"
+	"errors"
+	"strings"
+
+	"github.com/sriovd/sriovd/host/change"
+	"github.com/sriovd/sriovd/host/inventory"
+)
+
+// createVFs plans the VFs of a PF whose old ones, if any, are about to go.
+func (d *pfDiff) createVFs(cause *Step, originals PF) {
+	fields, fresh, wanted := vfFields(), freshVF(), d.target.VFs
+	if originals.NumVFs == nil {
+		d.replaced.NumVFs, d.replaced.Replaced = new(len(d.pf.VFs)), d.existingVFs(originals)
+		if cause.Action == keyEswitch && d.target.NumVFs == nil {
+			wanted = vfsOver(wanted, d.replaced.Replaced) // they are another tool's, and only the mode was asked for
+			d.replaced.NumVFs, d.replaced.Replaced = nil, nil
+		}
+	} else if *originals.NumVFs == d.count() {
+		wanted = vfsOver(wanted, originals.Replaced)
+	}
+	for index := range d.count() {
+		want, target := d.withIdentity(wanted[index], index, nil), d.target.VFs[index]
+		var replaced VF
+		for _, f := range fields {
+			if !f.isSet(&want) || f.key == keyResource || (f.key == keyMTU && want.onVFIO()) {
+				continue
+			}
+			step := d.vfStep(f, index, &want)
+			step.Impact, step.Reason, step.restore = cause.Impact, "a new VF", cause.restore
+			d.steps = append(d.steps, step)
+			if f.isSet(&target) && !f.same(&want, &fresh) {
+				f.take(&replaced, &fresh)
+			}
+		}
+		d.replaced.VFs[index] = replaced
+	}
+}
+
+// existingVFs notes what sets the present VFs apart from fresh ones, as they were before sriovd touched them.
+func (d *pfDiff) existingVFs(originals PF) map[int]VF {
+	fields, fresh, all := vfFields(), freshVF(), map[int]VF{}
+	for i := range d.pf.VFs {
+		vf, original := restorable(observedVF(&d.pf.VFs[i])), originals.VFs[i]
+		if d.pf.VFs[i].InUse {
+			vf = VF{Driver: vf.Driver} // the rest is its pod's
+		}
+		fill(fields, &original, &vf)
+		for _, f := range fields {
+			if f.same(&original, &fresh) {
+				f.take(&original, &VF{})
+			}
+		}
+		if strip(fields, &original, &VF{}) {
+			all[i] = original
+		}
+	}
+	return all
+}
+
+// restorable drops the values that cannot be set again.
+func restorable(vf VF) VF {
+	if !vf.onVFIO() && *vf.Driver != inventory.KernelDriver {
+		vf.Driver = nil
+	}
+	if vf.MAC != nil && isZero(*vf.MAC) {
+		vf.MAC = nil
+	}
+	if vf.GUID != nil && isZero(*vf.GUID) {
+		vf.GUID = nil
+	}
+	return vf
+}
+
+func isZero[T inventory.MAC | inventory.GUID](address T) bool {
+	return strings.Trim(string(address), "0:") == ""
+}
+
+// withIdentity gives an RDMA VF a GUID if it has none. On Ethernet the GUID follows the MAC.
+func (d *pfDiff) withIdentity(want VF, index int, vf *inventory.VF) VF {
+	if !want.RDMA || d.pf.MAC == "" || (vf != nil && (vf.InUse || vf.GUID == nil || !isZero(*vf.GUID))) {
+		return want
+	}
+	if d.pf.LinkType == inventory.InfiniBand {
+		want.GUID = cmp.Or(want.GUID, new(stableGUID(d.pf.MAC, index)))
+	} else if vf == nil || (vf.MAC != nil && isZero(*vf.MAC)) {
+		want.MAC = cmp.Or(want.MAC, new(stableMAC(d.pf.MAC, index)))
+	}
+	return want
+}
+
+// adjustVFs plans the VFs that stay.
+func (d *pfDiff) adjustVFs() error {
+	var refusal error
+	fields := vfFields()
+	for i := range d.pf.VFs {
+		refusal = cmp.Or(refusal, d.adjustVF(fields, &d.pf.VFs[i]))
+	}
+	return refusal
+}
+
+func (d *pfDiff) adjustVF(fields []field[VF], vf *inventory.VF) error {
+	seen, target := observedVF(vf), d.target.VFs[vf.Index]
+	want := d.withIdentity(d.want.VFs[vf.Index], vf.Index, vf)
+	applied := d.Applied.PFs[d.pf.PCI].VFs[vf.Index]
+	if *seen.Driver == unbound && (d.target.NumVFs != nil || want.MAC != nil || want.GUID != nil) {
+		// sriovd made it or rebinds it, so it owes it a driver.
+		want.Driver = cmp.Or(want.Driver, new(inventory.KernelDriver))
+	}
+	if *cmp.Or(want.Driver, seen.Driver) != inventory.KernelDriver {
+		want.MTU = nil
+	}
+
+	var steps Steps
+	var replaced VF
+	var refusal error
+	rebinds := false
+	for _, f := range fields {
+		restore := !f.isSet(&target) && f.isSet(new(d.want.VFs[vf.Index]))
+		switch {
+		case f.key == keyResource:
+			if d.Programmed || !f.differs(&want, &applied) || want.Offer.Resource == applied.Offer.Resource {
+				continue
+			}
+		case vf.InUse && f.key != keyDriver && !restore:
+			// What its CNI plugin sets is not drift, so only the config can have changed.
+			changed := f.differs(&want, &applied) && !f.same(&want, &seen)
+			if d.Programmed || (!changed && (f.isSet(&applied) || !f.differs(&want, &seen))) {
+				continue
+			}
+		case f.key == keyMTU && f.isSet(&want) && (rebinds || (vf.InUse && restore)):
+			// A new link starts at the default, and a pod's link cannot be read.
+		case !f.differs(&want, &seen):
+			continue
+		}
+		step := d.vfStep(f, vf.Index, &want)
+		step.From, step.Disturbs, step.HostUse, step.restore = f.show(&seen), []*inventory.VF{vf}, vf.HostUse, restore
+		step.Impact, step.Reason = Live, "the VF is idle"
+		if f.key == keyResource {
+			step.Kind, step.From, step.To, step.work = Reoffer, applied.Offer.Resource, want.Offer.Resource, nil
+		}
+		switch {
+		case vf.InUse:
+			step.Impact, step.Reason = Drain, InUse(vf)
+		case f.key == keyDriver && *seen.Driver == unbound:
+			step.Reason = "the VF has no driver"
+		case f.key == keyDriver:
+			step.Impact, step.Reason = Drain, "a new driver takes the VF from its old one"
+		}
+		if f.key == keyDriver || f.key == keyMAC || f.key == keyGUID {
+			rebinds = true
+			refusal = cmp.Or(refusal, d.guardHostVF(&step, vf, "rebinding"))
+		}
+		d.soften(&step)
+		steps = append(steps, step)
+		if !vf.InUse && f.isSet(&target) {
+			f.take(&replaced, new(restorable(seen)))
+		}
+	}
+	// They are carried out together or not at all.
+	for i := range steps {
+		steps[i].Impact = steps.Impact()
+	}
+	d.steps = append(d.steps, steps...)
+	if len(steps) > 0 {
+		d.replaced.VFs[vf.Index] = replaced
+	}
+	return refusal
+}
+
+func (d *pfDiff) vfStep(f field[VF], index int, want *VF) Step {
+	address := d.pf.PCI
+	return Step{
+		Target: d.pf.Name, PF: address, vf: index, Action: f.key, To: f.show(want),
+		work: func(w *Work) {
+			pf := w.pf(address)
+			if len(pf.VFs) == 0 || pf.VFs[len(pf.VFs)-1].Index != index {
+				pf.VFs = append(pf.VFs, change.VF{Index: index})
+			}
+			entry := &pf.VFs[len(pf.VFs)-1]
+			vf := VF{Driver: entry.Driver, VFAttrs: entry.VFAttrs}
+			f.take(&vf, want)
+			entry.Driver, entry.VFAttrs = vf.Driver, vf.VFAttrs
+		},
+	}
+}
+
+// awaitIOMMU puts off a PF that needs vfio-pci until the reboot that brings the IOMMU, or refuses it.
+func (d *pfDiff) awaitIOMMU() error {
+	binds := d.steps.Where(func(s *Step) bool { return s.Action == keyDriver && s.To == string(inventory.VFIO) })
+	switch {
+	case d.Inventory.IOMMU || len(binds) == 0:
+		return nil
+	case !d.iommuComing:
+		remedy := "turn it on in the firmware's setup (VT-d, AMD-Vi or SMMU)"
+		if d.Inventory.CPUVendor == "intel" && lacksIOMMUArg(d.Inventory) {
+			remedy = "boot with " + string(iommuArg)
+		}
+		return errors.New("vfio-pci needs an IOMMU, and none is active; " + remedy)
+	}
+	for i := range d.steps {
+		d.steps[i].Kind, d.steps[i].Impact, d.steps[i].Reason = AfterRestart, Reboot, "after the reboot that turns the IOMMU on"
+	}
+	return nil
+}

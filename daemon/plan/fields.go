@@ -1,0 +1,196 @@
+package plan
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/sriovd/sriovd/host/inventory"
+)
+
+// field is one optional setting of a PF or VF. Merging, comparing and restoring
+// all walk the two tables below, so a new setting is one more row.
+type field[S PF | VF] struct {
+	key   string // as in the config
+	isSet func(*S) bool
+	same  func(a, b *S) bool
+	show  func(*S) string
+	take  func(to, from *S)
+}
+
+func fieldOf[S PF | VF, T comparable](key string, at func(*S) **T) field[S] {
+	return field[S]{
+		key:   key,
+		isSet: func(s *S) bool { return *at(s) != nil },
+		same:  func(a, b *S) bool { return *at(a) != nil && *at(b) != nil && **at(a) == **at(b) },
+		take:  func(to, from *S) { *at(to) = *at(from) },
+		show: func(s *S) string {
+			if *at(s) == nil {
+				return ""
+			}
+			return fmt.Sprint(**at(s))
+		},
+	}
+}
+
+// differs is false where either side is unset: unknown is never drift.
+func (f field[S]) differs(a, b *S) bool { return f.isSet(a) && f.isSet(b) && !f.same(a, b) }
+
+// The keys that code asks for by name. They are also the actions of steps.
+const (
+	keyUp        = "up"
+	keyMTU       = "mtu"
+	keyEswitch   = "eswitch"
+	keyTCOffload = "hw-tc-offload"
+	keyNumVFs    = "num_vfs"
+	keyDriver    = "driver"
+	keyMAC       = "mac"
+	keyGUID      = "guid"
+	keyResource  = "resource"
+)
+
+func pfFields() []field[PF] {
+	return []field[PF]{
+		fieldOf(keyUp, func(p *PF) **bool { return &p.Up }),
+		fieldOf(keyMTU, func(p *PF) **int { return &p.MTU }),
+		fieldOf(keyEswitch, func(p *PF) **inventory.Eswitch { return &p.Eswitch }),
+		fieldOf(keyNumVFs, func(p *PF) **int { return &p.NumVFs }),
+	}
+}
+
+func vfFields() []field[VF] {
+	return []field[VF]{
+		fieldOf(keyDriver, func(v *VF) **inventory.Binding { return &v.Driver }),
+		fieldOf(keyMAC, func(v *VF) **inventory.MAC { return &v.MAC }),
+		fieldOf(keyGUID, func(v *VF) **inventory.GUID { return &v.GUID }),
+		fieldOf(keyMTU, func(v *VF) **int { return &v.MTU }),
+		fieldOf("vlan", func(v *VF) **int { return &v.VLAN }),
+		fieldOf("vlan_qos", func(v *VF) **int { return &v.VLANQoS }),
+		fieldOf("vlan_proto", func(v *VF) **inventory.VLANProto { return &v.VLANProto }),
+		fieldOf("trust", func(v *VF) **bool { return &v.Trust }),
+		fieldOf("spoof_check", func(v *VF) **bool { return &v.SpoofCheck }),
+		fieldOf("link_state", func(v *VF) **inventory.LinkState { return &v.LinkState }),
+		fieldOf("min_tx_rate", func(v *VF) **int { return &v.MinTxRate }),
+		fieldOf("max_tx_rate", func(v *VF) **int { return &v.MaxTxRate }),
+		fieldOf(keyResource, func(v *VF) **Offer { return &v.Offer }),
+	}
+}
+
+// fill sets what top leaves unset from under.
+func fill[S PF | VF](fields []field[S], top, under *S) {
+	for _, f := range fields {
+		if !f.isSet(top) {
+			f.take(top, under)
+		}
+	}
+}
+
+// strip unsets in s whatever other sets, and reports whether anything is left.
+func strip[S PF | VF](fields []field[S], s, other *S) (left bool) {
+	var unset S
+	for _, f := range fields {
+		if f.isSet(other) {
+			f.take(s, &unset)
+		}
+		left = left || f.isSet(s)
+	}
+	return left
+}
+
+// over returns p with its gaps filled from under.
+func (p PF) over(under PF) PF {
+	fill(pfFields(), &p, &under)
+	if p.Card == (Card{}) {
+		p.Card, p.AllowHostDisruption = under.Card, under.AllowHostDisruption
+	}
+	if p.Replaced == nil {
+		p.Replaced = under.Replaced
+	}
+	p.VFs = vfsOver(p.VFs, under.VFs)
+	return p
+}
+
+func vfsOver(top, under map[int]VF) map[int]VF {
+	if len(under) == 0 {
+		return top
+	}
+	fields, all := vfFields(), maps.Clone(under)
+	var vf, below VF
+	for index := range top {
+		vf, below = top[index], under[index]
+		fill(fields, &vf, &below)
+		all[index] = vf
+	}
+	return all
+}
+
+// without returns what p sets and other does not, and whether that is anything.
+func (p PF) without(other PF) (PF, bool) {
+	left := strip(pfFields(), &p, &other)
+	fields, vfs := vfFields(), map[int]VF{}
+	var vf, theirs VF
+	for index := range p.VFs {
+		vf, theirs = p.VFs[index], other.VFs[index]
+		gone := other.NumVFs != nil && index >= *other.NumVFs
+		if !gone && strip(fields, &vf, &theirs) {
+			vfs[index] = vf
+		}
+	}
+	p.VFs, p.Blocks = vfs, nil
+	if p.NumVFs == nil {
+		p.Replaced = nil
+	}
+	return p, left || len(vfs) > 0
+}
+
+// keys names what p sets, for people.
+func (p PF) keys() []string {
+	var keys []string
+	for _, f := range pfFields() {
+		if f.isSet(&p) && f.key != keyUp {
+			keys = append(keys, f.key)
+		}
+	}
+	vfs := slices.Collect(maps.Values(p.VFs))
+	for _, f := range vfFields() {
+		if slices.ContainsFunc(vfs, func(vf VF) bool { return f.isSet(&vf) }) && !slices.Contains(keys, f.key) {
+			keys = append(keys, f.key)
+		}
+	}
+	if len(keys) == 0 {
+		return []string{"link state"}
+	}
+	return keys
+}
+
+func observedPF(pf *inventory.PF) PF {
+	seen := PF{Card: cardOf(pf), Up: &pf.Up, Eswitch: pf.Eswitch, NumVFs: new(len(pf.VFs))}
+	if pf.MTU > 0 {
+		seen.MTU = &pf.MTU
+	}
+	return seen
+}
+
+// unbound stands for the driver of a VF that has none, or one that sriovd never binds.
+const unbound inventory.Binding = "none"
+
+func observedVF(vf *inventory.VF) VF {
+	binding := inventory.KernelDriver
+	switch vf.Driver {
+	case "":
+		binding = unbound
+	case string(inventory.VFIO), "uio_pci_generic", "igb_uio", "pci-stub":
+		binding = inventory.Binding(vf.Driver)
+	}
+	return VF{Driver: &binding, VFAttrs: vf.VFAttrs}
+}
+
+// freshVF stands in for the original values of a VF that sriovd made, which it
+// sets before it can read them. Drivers disagree on the spoof check; on is the safe side.
+func freshVF() VF {
+	return VF{Driver: new(inventory.KernelDriver), VFAttrs: inventory.VFAttrs{
+		MTU: new(1500), VLAN: new(0), VLANQoS: new(0), VLANProto: new(inventory.Dot1Q),
+		Trust: new(false), SpoofCheck: new(true), LinkState: new(inventory.LinkAuto),
+		MinTxRate: new(0), MaxTxRate: new(0),
+	}}
+}

@@ -1,0 +1,187 @@
+package plan
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"slices"
+
+	"github.com/sriovd/sriovd/daemon/config"
+	"github.com/sriovd/sriovd/host/inventory"
+)
+
+// merge combines the blocks that match one PF. A block that conflicts with one of higher priority drops out whole.
+func (r *resolver) merge(pf *inventory.PF, blocks []*config.PF) (PF, error) {
+	blocks = slices.Clone(blocks)
+	slices.SortStableFunc(blocks, func(a, b *config.PF) int { return cmp.Compare(b.Priority, a.Priority) })
+	var kept []*config.PF
+	for _, block := range blocks {
+		rival, over := firstConflict(pf, kept, block)
+		switch {
+		case rival == nil:
+			kept = append(kept, block)
+		case rival.Priority == block.Priority:
+			return PF{}, fmt.Errorf("pf %q and pf %q disagree on %s; make them agree, or give one a higher priority", rival.Name, block.Name, over)
+		default:
+			r.goal.Warnings = append(r.goal.Warnings, fmt.Sprintf("%s: pf %q is overruled by pf %q, which has a higher priority; they disagree on %s", pf, block.Name, rival.Name, over))
+		}
+	}
+	want := PF{Card: cardOf(pf), Up: new(true), AllowHostDisruption: true, VFs: map[int]VF{}}
+	for _, block := range kept {
+		want = want.over(settingsOf(pf, block))
+		want.Blocks = append(want.Blocks, block.Name)
+		want.AllowHostDisruption = want.AllowHostDisruption && block.AllowHostDisruption
+	}
+	if err := fitsCard(pf, want); err != nil {
+		return PF{}, err
+	}
+	if want.NumVFs != nil && want.MTU != nil {
+		for index := range *want.NumVFs {
+			want.VFs[index] = VF{VFAttrs: inventory.VFAttrs{MTU: want.MTU}}
+		}
+	}
+	for _, block := range kept {
+		for i := range block.VFs {
+			if err := addGroup(&want, pf, &block.VFs[i]); err != nil {
+				return PF{}, fmt.Errorf("pf %q: %w", block.Name, err)
+			}
+		}
+	}
+	return want, nil
+}
+
+func settingsOf(pf *inventory.PF, block *config.PF) PF {
+	settings := PF{MTU: block.MTU, Eswitch: block.Eswitch}
+	switch {
+	case block.NumVFs == nil:
+	case *block.NumVFs == config.MaxVFs:
+		settings.NumVFs = &pf.TotalVFs
+	default:
+		settings.NumVFs = new(int(*block.NumVFs))
+	}
+	return settings
+}
+
+func firstConflict(pf *inventory.PF, kept []*config.PF, block *config.PF) (rival *config.PF, over string) {
+	ours := settingsOf(pf, block)
+	for _, rival := range kept {
+		theirs := settingsOf(pf, rival)
+		for _, f := range pfFields() {
+			if f.differs(&theirs, &ours) {
+				return rival, fmt.Sprintf("%s (%s and %s)", f.key, f.show(&theirs), f.show(&ours))
+			}
+		}
+		for _, a := range rival.VFs {
+			for _, b := range block.VFs {
+				theirRange := rangeOf(&a, pf.TotalVFs)
+				for _, index := range rangeOf(&b, pf.TotalVFs) {
+					if _, shared := slices.BinarySearch(theirRange, index); shared {
+						return rival, fmt.Sprintf("VF %d, which both ranges hold", index)
+					}
+				}
+			}
+		}
+	}
+	return nil, ""
+}
+
+func rangeOf(group *config.VFGroup, count int) []int {
+	if group.Range != nil {
+		return group.Range
+	}
+	all := make([]int, count)
+	for index := range all {
+		all[index] = index
+	}
+	return all
+}
+
+func fitsCard(pf *inventory.PF, want PF) error {
+	switch {
+	case want.NumVFs != nil && *want.NumVFs > pf.TotalVFs:
+		return fmt.Errorf("num_vfs is %d, but the card offers %d; lower it, or raise the limit in the card's firmware", *want.NumVFs, pf.TotalVFs)
+	case want.MTU != nil && pf.MaxMTU > 0 && *want.MTU > pf.MaxMTU:
+		return fmt.Errorf("mtu is %d, but %s allows %d at most; lower it", *want.MTU, pf.Driver, pf.MaxMTU)
+	}
+	return nil
+}
+
+func addGroup(want *PF, pf *inventory.PF, group *config.VFGroup) error {
+	// Where another tool makes the VFs, "all" is at least one, so that boot waits for it.
+	count, limit := max(len(pf.VFs), 1), pf.TotalVFs
+	if want.NumVFs != nil {
+		count, limit = *want.NumVFs, *want.NumVFs
+	}
+	members := rangeOf(group, count)
+	if err := fitsGroup(want, pf, group, members, limit); err != nil {
+		return err
+	}
+	for position, index := range members {
+		vf := VF{Driver: group.Driver, VFAttrs: group.Attrs, RDMA: group.RDMA, ForHost: group.ForHost}
+		if vf.MTU == nil {
+			vf.MTU = want.MTU
+		}
+		if vf.onVFIO() {
+			vf.MTU = nil
+		}
+		switch {
+		case group.StableMAC:
+			vf.MAC = new(stableMAC(pf.MAC, index))
+		case len(group.MACs) > 0:
+			vf.MAC = &group.MACs[position]
+		}
+		switch {
+		case group.StableGUID:
+			vf.GUID = new(stableGUID(pf.MAC, index))
+		case len(group.GUIDs) > 0:
+			vf.GUID = &group.GUIDs[position]
+		}
+		if group.Resource != "" {
+			vf.Offer = &Offer{Resource: group.Resource, RDMA: group.RDMA, VhostNet: group.VhostNet, ExcludeTopology: group.ExcludeTopology}
+		}
+		want.VFs[index] = vf
+	}
+	return nil
+}
+
+func fitsGroup(want *PF, pf *inventory.PF, group *config.VFGroup, members []int, limit int) error {
+	hasMAC, hasGUID := group.StableMAC || len(group.MACs) > 0, group.StableGUID || len(group.GUIDs) > 0
+	listed, pfMTU := max(len(group.MACs), len(group.GUIDs)), cmp.Or(want.MTU, &pf.MTU)
+	switch {
+	case len(members) > 0 && members[len(members)-1] >= limit:
+		return fmt.Errorf("range holds VF %d, but the PF has room for %d VFs, counted from 0; narrow it", members[len(members)-1], limit)
+	case listed > 0 && listed != len(members):
+		return fmt.Errorf("%d addresses are listed for %d VFs; list one for each", listed, len(members))
+	case hasMAC && pf.LinkType == inventory.InfiniBand:
+		return errors.New("InfiniBand VFs have no mac; set guid instead")
+	case hasGUID && pf.LinkType != inventory.InfiniBand:
+		return errors.New("guid is for InfiniBand; on Ethernet the GUID follows the VF's mac")
+	case (group.StableMAC || group.StableGUID) && pf.MAC == "":
+		return errors.New(`"stable" needs the PF's permanent address, which its driver does not show; list the addresses`)
+	case group.Attrs.MTU != nil && *pfMTU > 0 && *group.Attrs.MTU > *pfMTU:
+		return fmt.Errorf("the VFs' mtu %d is above the PF's %d; set the block's mtu too", *group.Attrs.MTU, *pfMTU)
+	}
+	return nil
+}
+
+func (vf *VF) onVFIO() bool { return vf.Driver != nil && *vf.Driver == inventory.VFIO }
+
+func stableMAC(pf inventory.MAC, index int) inventory.MAC {
+	return inventory.MAC(stableAddress(pf, index, 6))
+}
+
+func stableGUID(pf inventory.MAC, index int) inventory.GUID {
+	return inventory.GUID(stableAddress(pf, index, 8))
+}
+
+// stableAddress must never change: peers, DHCP servers and switches remember its results.
+func stableAddress(pf inventory.MAC, index, length int) string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%s/%d", pf, index))
+	sum[0] = sum[0]&^0x01 | 0x02 // unicast, locally administered
+	return net.HardwareAddr(sum[:length]).String()
+}
+
+func indexes(vfs map[int]VF) []int { return slices.Sorted(maps.Keys(vfs)) }

@@ -1,0 +1,122 @@
+package plan
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/sriovd/sriovd/host/cmdline"
+	"github.com/sriovd/sriovd/host/inventory"
+)
+
+// iommuArg is the one argument that sriovd adds unasked. AMD and ARM need none.
+const iommuArg cmdline.Arg = "intel_iommu=on"
+
+// wantedKernel combines the [[kernel]] blocks. What they disagree on stays as it was applied.
+func (r *resolver) wantedKernel() Kernel {
+	var want Kernel
+	sysctls, options := newTally("sysctl"), newTally("the options of")
+	clashed := false
+	for i := range r.Settings.Kernels {
+		block := &r.Settings.Kernels[i]
+		if r.judge("kernel", block.Name, block.NodeSelector) != selected {
+			continue
+		}
+		var clashes []cmdline.Clash
+		want.Cmdline, clashes = cmdline.Merge(want.Cmdline, block.Cmdline)
+		for _, clash := range clashes {
+			clashed = true
+			r.goal.Problems = append(r.goal.Problems, fmt.Sprintf("kernel %q and an earlier block disagree (%s and %s); make them agree", block.Name, clash.Ours, clash.Theirs))
+		}
+		want.CmdlineRemove = union(want.CmdlineRemove, block.CmdlineRemove)
+		want.Modules = union(want.Modules, block.Modules)
+		r.goal.Problems = append(r.goal.Problems, sysctls.add(block.Name, block.Sysctls)...)
+		r.goal.Problems = append(r.goal.Problems, options.add(block.Name, block.ModuleOptions)...)
+	}
+	applied := r.Applied.Kernel
+	want.Sysctls, want.ModuleOptions = sysctls.result(applied.Sysctls), options.result(applied.ModuleOptions)
+	if clashed {
+		want.Cmdline, want.CmdlineRemove = applied.Cmdline, applied.CmdlineRemove
+	} else if r.impliesIOMMU() {
+		want.Cmdline = append(slices.Clone(want.Cmdline), cmdline.Line{iommuArg}.Except(want.Cmdline)...)
+	}
+	return want
+}
+
+// impliesIOMMU stays true once the argument is ours, since it may be why the IOMMU is active.
+func (r *resolver) impliesIOMMU() bool {
+	inv := r.Inventory
+	if inv.CPUVendor != "intel" || !r.goal.State.usesVFIO() {
+		return false
+	}
+	staged := inv.NextBoot != nil && slices.Contains(inv.NextBoot.Added, string(iommuArg))
+	return staged || slices.Contains(r.Applied.Kernel.Cmdline, iommuArg) || (!inv.IOMMU && lacksIOMMUArg(inv))
+}
+
+func lacksIOMMUArg(inv *inventory.Inventory) bool {
+	return len(cmdline.Parse(inv.Cmdline).Missing(cmdline.Line{iommuArg})) > 0
+}
+
+func (s State) usesVFIO() bool {
+	for _, pf := range s.PFs {
+		for _, vf := range pf.VFs {
+			if vf.onVFIO() {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// tally collects named values from several blocks.
+type tally struct {
+	noun           string
+	values, owners map[string]string
+	disputed       map[string]bool
+}
+
+func newTally(noun string) tally {
+	return tally{noun, map[string]string{}, map[string]string{}, map[string]bool{}}
+}
+
+func (t tally) add(block string, values map[string]string) (problems []string) {
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		if earlier, seen := t.values[name]; seen && earlier != values[name] {
+			t.disputed[name] = true
+			problems = append(problems, fmt.Sprintf("kernel %q and kernel %q disagree on %s %s (%q and %q); make them agree",
+				t.owners[name], block, t.noun, name, earlier, values[name]))
+			continue
+		}
+		t.values[name], t.owners[name] = values[name], block
+	}
+	return problems
+}
+
+func (t tally) result(applied map[string]string) map[string]string {
+	for name := range t.disputed {
+		delete(t.values, name)
+		if value, ok := applied[name]; ok {
+			t.values[name] = value
+		}
+	}
+	return t.values
+}
+
+func union[S ~[]T, T comparable](a, b S) S { return append(slices.Clone(a), notIn(b, a)...) }
+
+func notIn[S ~[]T, T comparable](all, other S) S {
+	return slices.DeleteFunc(slices.Clone(all), func(item T) bool { return slices.Contains(other, item) })
+}
+
+func keysNotIn(all, other map[string]string) map[string]string {
+	left := maps.Clone(all)
+	maps.DeleteFunc(left, func(name, _ string) bool { _, has := other[name]; return has })
+	return left
+}
+
+func joined(a, b map[string]string) map[string]string {
+	all := map[string]string{}
+	maps.Copy(all, b)
+	maps.Copy(all, a)
+	return all
+}

@@ -1,0 +1,182 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/sriovd/sriovd/daemon/config"
+	"github.com/sriovd/sriovd/host/inventory"
+)
+
+// Question is all that decides what a host should look like.
+type Question struct {
+	Settings  *config.Settings
+	Labels    Labels
+	Inventory *inventory.Inventory
+	Applied   State
+	Stale     Stale
+	Now       time.Time
+}
+
+// Goal is what a host should look like.
+type Goal struct {
+	State State
+	Stale Stale
+	// Intent changes only when the config, or the choice of blocks, does.
+	Intent   string
+	Problems []string
+	Warnings []string
+	// Awaited names the PFs that a block counts on and that may yet appear.
+	Awaited []string
+}
+
+type resolver struct {
+	Question
+	goal   Goal
+	chosen []string
+	// held are the PFs that stay as they were applied, with no deadline.
+	held map[inventory.PFAddress]bool
+}
+
+// Resolve works out the goal: what the selected blocks ask of this hardware,
+// over what is no longer asked for but not yet stale.
+func Resolve(q Question) Goal {
+	r := &resolver{Question: q, held: map[inventory.PFAddress]bool{}}
+	r.goal.Stale = Stale{}
+	claims, inForce := r.claims()
+	r.goal.State.PFs = r.keepLeftovers(r.wantedPFs(claims, inForce), inForce)
+	r.goal.State.Kernel = r.keepKernelLeftovers(r.wantedKernel())
+	r.goal.Intent = intent(q.Settings, r.chosen)
+	return r.goal
+}
+
+// claim is the blocks that match one PF.
+type claim struct {
+	blocks  []*config.PF
+	name    string // that they matched
+	inDoubt bool
+}
+
+// claims matches blocks with PFs. It also returns the names of the blocks in force.
+func (r *resolver) claims() (map[inventory.PFAddress]claim, []string) {
+	claims := map[inventory.PFAddress]claim{}
+	var inForce []string
+	for i := range r.Settings.PFs {
+		block := &r.Settings.PFs[i]
+		verdict := r.judge("pf", block.Name, block.NodeSelector)
+		if verdict == passedOver {
+			continue
+		}
+		found := r.matching(block)
+		if verdict == selected {
+			inForce = append(inForce, block.Name)
+			if !r.countFits(block, found) {
+				continue
+			}
+		}
+		for address, name := range found {
+			c := claims[address]
+			if verdict == inDoubt {
+				c.inDoubt = true
+			} else {
+				c.blocks = append(c.blocks, block)
+			}
+			if c.name == "" || name != r.Inventory.PF(address).Name {
+				c.name = name
+			}
+			claims[address] = c
+		}
+	}
+	return claims, inForce
+}
+
+// matching returns the usable PFs that a block matches, each with the name that it matched.
+func (r *resolver) matching(block *config.PF) map[inventory.PFAddress]string {
+	found := map[inventory.PFAddress]string{}
+	for i := range r.Inventory.PFs {
+		pf := &r.Inventory.PFs[i]
+		if pf.Name == "" {
+			continue
+		}
+		if matches(block.Match, pf, namesOf(pf)) {
+			found[pf.PCI] = pf.Name
+		} else if name, ok := formerName(r.Inventory, r.Applied.PFs[pf.PCI], block.Name); ok && matches(block.Match, pf, []string{name}) {
+			found[pf.PCI] = name
+			r.goal.Warnings = append(r.goal.Warnings, fmt.Sprintf("pf %q: %s is now called %s and keeps its VFs; add that name to match.names", block.Name, name, pf))
+		}
+	}
+	return found
+}
+
+// countFits reports on a block that matches too few or too many PFs, and holds those PFs as they are.
+func (r *resolver) countFits(block *config.PF, found map[inventory.PFAddress]string) bool {
+	count := block.Match.Count
+	if count == nil || *count == len(found) {
+		if len(found) == 0 && count == nil {
+			r.goal.Warnings = append(r.goal.Warnings, fmt.Sprintf("pf %q matches no PF; `sriovd discover` lists them", block.Name))
+			if r.Inventory.Settling {
+				r.goal.Awaited = append(r.goal.Awaited, fmt.Sprintf("pf %q matches no PF yet", block.Name))
+			}
+		}
+		return true
+	}
+	problem := fmt.Sprintf("pf %q matches %d PFs, but match.count is %d", block.Name, len(found), *count)
+	r.goal.Problems = append(r.goal.Problems, problem+"; `sriovd discover` lists them")
+	if len(found) < *count {
+		r.goal.Awaited = append(r.goal.Awaited, problem)
+	}
+	for address := range found {
+		r.held[address] = true
+	}
+	return false
+}
+
+func (r *resolver) wantedPFs(claims map[inventory.PFAddress]claim, inForce []string) map[inventory.PFAddress]PF {
+	wanted := map[inventory.PFAddress]PF{}
+	owners := map[inventory.MAC]string{}
+	for i := range r.Inventory.PFs {
+		pf := &r.Inventory.PFs[i]
+		c := claims[pf.PCI]
+		applied, wasApplied := r.Applied.PFs[pf.PCI]
+		switch {
+		case !pf.Usable():
+			if len(c.blocks) > 0 && !wasApplied {
+				r.goal.Problems = append(r.goal.Problems, fmt.Sprintf("%s cannot be read: %s", pf, pf.Unreadable))
+			}
+			r.held[pf.PCI] = len(stillAsking(applied, inForce)) > 0
+		case c.inDoubt || len(c.blocks) == 0 || r.held[pf.PCI]:
+		default:
+			want, err := r.merge(pf, c.blocks)
+			if err == nil {
+				err = claimMACs(owners, pf, want)
+			}
+			if err != nil {
+				r.goal.Problems = append(r.goal.Problems, fmt.Sprintf("%s: %v", pf, err))
+				r.held[pf.PCI] = true
+				continue
+			}
+			want.Card.Name = c.name
+			wanted[pf.PCI] = want
+		}
+	}
+	return wanted
+}
+
+// stillAsking lists those of a record's blocks that are in force.
+func stillAsking(applied PF, inForce []string) []string {
+	return slices.DeleteFunc(slices.Clone(applied.Blocks), func(name string) bool { return !slices.Contains(inForce, name) })
+}
+
+// claimMACs keeps a list of MACs from landing on two PFs.
+func claimMACs(owners map[inventory.MAC]string, pf *inventory.PF, want PF) error {
+	for _, index := range indexes(want.VFs) {
+		if mac := want.VFs[index].MAC; mac != nil {
+			if owner, taken := owners[*mac]; taken {
+				return fmt.Errorf("VF %d would get %s, which a VF of %s has; a list of MACs is for one PF, so narrow the match or use mac = \"stable\"", index, *mac, owner)
+			}
+			owners[*mac] = pf.Name
+		}
+	}
+	return nil
+}

@@ -1,0 +1,56 @@
+package status
+
+// Reason is a stable code for what a node is doing, waiting for, or failed at.
+type Reason string
+
+// With nothing to do.
+const (
+	Configured    Reason = "Configured"
+	NoConfig      Reason = "NoConfig"
+	InvalidConfig Reason = "InvalidConfig"
+	Problem       Reason = "Problem"
+	Drift         Reason = "Drift"
+)
+
+// Waiting for something.
+const (
+	Paused            Reason = "Paused"
+	PoolPaused        Reason = "PoolPaused"
+	ForeignCordon     Reason = "ForeignCordon"
+	OtherMaintenance  Reason = "OtherMaintenance"
+	ApprovalNeeded    Reason = "ApprovalNeeded"
+	OutsideWindow     Reason = "OutsideWindow"
+	BlockingPod       Reason = "BlockingPod"
+	VFHeld            Reason = "VFHeld"
+	Yielded           Reason = "Yielded"
+	NoSlot            Reason = "NoSlot"
+	APIUnavailable    Reason = "APIUnavailable"
+	AccessDenied      Reason = "AccessDenied"
+	NodeMissing       Reason = "NodeMissing"
+	KubeletSilent     Reason = "KubeletSilent"
+	JournalUnwritable Reason = "JournalUnwritable"
+	HostUnreadable    Reason = "HostUnreadable"
+	PFMissing         Reason = "PFMissing"
+	BootHeld          Reason = "BootHeld"
+)
+
+// At work.
+const (
+	Staging         Reason = "Staging"
+	Evicting        Reason = "Evicting"
+	Programming     Reason = "Programming"
+	Retrying        Reason = "Retrying"
+	RebootRequested Reason = "RebootRequested"
+	RebootRefused   Reason = "RebootRefused"
+	RebootDue       Reason = "RebootDue"
+	NodeNotReady    Reason = "NodeNotReady"
+	NotAllocatable  Reason = "NotAllocatable"
+	HealthCheck     Reason = "HealthCheck"
+)
+
+// Failed.
+const (
+	StepRefused      Reason = "StepRefused"
+	RebootDidNotHelp Reason = "RebootDidNotHelp"
+	VerifyTimeout    Reason = "VerifyTimeout"
+)

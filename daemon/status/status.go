@@ -1,0 +1,87 @@
+// Package status is what sriovd says about itself, to people and to programs.
+package status
+
+import (
+	"time"
+
+	"github.com/sriovd/sriovd/host/inventory"
+)
+
+// Phase is where a node stands.
+//
+//	Idle -> Waiting -> [Draining] -> Applying -> [Rebooting] -> Verifying -> Idle
+//	                                     \------ roll back ------/-> Failed
+type Phase string
+
+// The phases.
+const (
+	Idle      Phase = "Idle"
+	Waiting   Phase = "Waiting"
+	Draining  Phase = "Draining"
+	Applying  Phase = "Applying"
+	Rebooting Phase = "Rebooting"
+	Verifying Phase = "Verifying"
+	Failed    Phase = "Failed"
+)
+
+// Phases lists them in the order of an operation.
+func Phases() []Phase {
+	return []Phase{Idle, Waiting, Draining, Applying, Rebooting, Verifying, Failed}
+}
+
+// Summary is a node's status as the Node carries it, and as each row of `sriovd fleet` shows it.
+type Summary struct {
+	Node        string    `json:"node"`
+	Phase       Phase     `json:"phase"`
+	Reason      Reason    `json:"reason"`
+	Message     string    `json:"message"`
+	Since       time.Time `json:"since"` // the start of the phase
+	ConfigHash  string    `json:"config_hash"`
+	AppliedHash string    `json:"applied_hash"`
+	Pool        string    `json:"pool,omitempty"`
+}
+
+// Line is the summary as one sentence.
+func (s Summary) Line() string { return string(s.Phase) + ": " + s.Message }
+
+// Status is all that the daemon publishes on its own host.
+type Status struct {
+	Summary
+	Operation string `json:"operation,omitempty"`
+	SlotHeld  bool   `json:"slot_held"`
+	// API says why the API server is out of reach, if it is.
+	API          string     `json:"api,omitempty"`
+	ConfigErrors []string   `json:"config_errors,omitempty"`
+	Problems     []string   `json:"problems,omitempty"`
+	Warnings     []string   `json:"warnings,omitempty"`
+	PFs          []PF       `json:"pfs,omitempty"`
+	Resources    []Resource `json:"resources,omitempty"`
+	// Reboots counts those that sriovd has asked for on this host.
+	Reboots int  `json:"reboots"`
+	Boot    Boot `json:"boot"`
+	PID     int  `json:"pid"`
+}
+
+// PF is a managed PF.
+type PF struct {
+	PCI     inventory.PFAddress `json:"pci"`
+	Name    string              `json:"name"`
+	Wanted  int                 `json:"vfs_wanted"`
+	Present int                 `json:"vfs_present"`
+	InUse   int                 `json:"vfs_in_use"`
+}
+
+// Resource is one that the device plugin offers.
+type Resource struct {
+	Name       string `json:"name"`
+	Healthy    int    `json:"healthy"`
+	Registered bool   `json:"registered"`
+}
+
+// Boot is what `sriovd wait` needs in order to hold kubelet back.
+type Boot struct {
+	// Released is set once kubelet may start.
+	Released bool `json:"released"`
+	// Progress changes whenever the work has moved on.
+	Progress int `json:"progress"`
+}
