@@ -1,0 +1,57 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"strconv"
+
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/utils/clock"
+)
+
+// nodesPerPage keeps one reply to a few megabytes.
+const nodesPerPage = 250
+
+// Admin returns the API as a person. As in kubectl, an empty kubeconfig means $KUBECONFIG or ~/.kube/config,
+// and an empty kubeContext the current one.
+func Admin(kubeconfig, kubeContext string) (API, error) {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath, rules.MigrationRules = kubeconfig, nil
+	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: kubeContext})
+	config, err := loader.ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return API{}, errors.New("found no kubeconfig; set KUBECONFIG, or pass --kubeconfig")
+	} else if err != nil {
+		return API{}, fmt.Errorf("cannot use the kubeconfig: %w", err)
+	}
+	cred := &credential{config: config, path: rules.GetDefaultFilename()}
+	api := API{connector: &connector{find: func() (*credential, error) { return cred, nil }}, clock: clock.RealClock{}}
+	_, err = api.connector.get()
+	return api, err
+}
+
+// ListNodes returns the Nodes that match a label selector, or all of them, by name.
+func ListNodes(ctx context.Context, admin API, selector string) ([]*Node, error) {
+	return listNodes(ctx, admin, selector, nodesPerPage)
+}
+
+func listNodes(ctx context.Context, admin API, selector string, perPage int) ([]*Node, error) {
+	var nodes []*Node
+	query := url.Values{"limit": {strconv.Itoa(perPage)}, "labelSelector": {selector}}
+	for {
+		var page List[wireNode]
+		if err := admin.Do(ctx, Request{Path: nodesPath, Query: query}, &page); err != nil {
+			return nil, fmt.Errorf("cannot list Nodes: %w", err)
+		}
+		for i := range page.Items {
+			_, node := page.Items[i].slim()
+			nodes = append(nodes, node)
+		}
+		if page.Metadata.Continue == "" {
+			return nodes, nil
+		}
+		query.Set("continue", page.Metadata.Continue)
+	}
+}

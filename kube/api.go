@@ -1,0 +1,201 @@
+package kube
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net"
+	"net/http"
+	"net/url"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/transport"
+	"k8s.io/utils/clock"
+)
+
+// manager is sriovd's name in managedFields, Events and the User-Agent.
+const manager = "sriovd"
+
+// maxErrorBody bounds what is read of a refusal.
+const maxErrorBody = 64 << 10
+
+// API makes requests as one identity. Each call is one request: nothing is retried, delayed or rate-limited.
+// It speaks JSON into the caller's own slim types, which keeps the API's type registry out of the binary.
+type API struct {
+	connector   *connector
+	clock       clock.Clock
+	impersonate string
+}
+
+// Request is one API request.
+type Request struct {
+	Method    string // default GET
+	Path      string
+	Query     url.Values
+	Body      any             // sent as JSON
+	PatchType types.PatchType // default: a JSON merge patch
+}
+
+// Object is a JSON object. In a patch, a nil value removes its key.
+type Object = map[string]any
+
+// Clock returns the clock that the client was started with.
+func (a API) Clock() clock.Clock { return a.clock }
+
+// NodeName returns this node's name, or "" while no credential has told it.
+func (a API) NodeName() string {
+	_, id := a.connector.state()
+	return id.node
+}
+
+// ServerTime returns the time on the API server's clock, to about a second, or zero before the first reply.
+func (a API) ServerTime() time.Time {
+	c := a.connector
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.serverAt.IsZero() {
+		return time.Time{}
+	}
+	return c.serverAt.Add(time.Since(c.localAt))
+}
+
+// Do makes the request and decodes the reply into out, unless that is nil.
+// A refusal by the API server is a *StatusError of k8s.io/apimachinery/pkg/api/errors.
+func (a API) Do(ctx context.Context, r Request, out any) error {
+	conn, err := a.connector.get()
+	if err != nil {
+		return err
+	}
+	body, err := a.open(ctx, conn, r)
+	if err != nil {
+		return err
+	}
+	defer body.Close()
+	data, err := io.ReadAll(body)
+	if err != nil {
+		return a.unreachable(ctx, conn, err)
+	}
+	if out == nil {
+		return nil
+	}
+	if err := json.Unmarshal(data, out); err != nil {
+		return fmt.Errorf("the reply of the API server at %s makes no sense: %w", conn.base.Host, err)
+	}
+	return nil
+}
+
+func (a API) open(ctx context.Context, conn *connection, r Request) (io.ReadCloser, error) {
+	req, err := r.build(ctx, conn.base)
+	if err != nil {
+		return nil, err
+	}
+	if a.impersonate != "" {
+		req.Header.Set(transport.ImpersonateUserHeader, a.impersonate)
+	}
+	resp, err := conn.client.Do(req)
+	if err != nil {
+		return nil, a.unreachable(ctx, conn, err)
+	}
+	a.connector.noteDate(resp.Header)
+	if resp.StatusCode >= http.StatusOK && resp.StatusCode < http.StatusMultipleChoices {
+		return resp.Body, nil
+	}
+	defer resp.Body.Close()
+	if resp.StatusCode == http.StatusUnauthorized {
+		err := conn.rejected()
+		a.connector.drop(conn, err)
+		return nil, err
+	}
+	// Only a Status speaks about the object: a proxy's 404 must not pass for "the Node is gone".
+	var status metav1.Status
+	if json.NewDecoder(io.LimitReader(resp.Body, maxErrorBody)).Decode(&status) != nil || status.Kind != "Status" {
+		return nil, fmt.Errorf("the API server at %s answers %d %s", conn.base.Host, resp.StatusCode, http.StatusText(resp.StatusCode))
+	}
+	return nil, &apierrors.StatusError{ErrStatus: status}
+}
+
+func (r Request) build(ctx context.Context, base *url.URL) (*http.Request, error) {
+	query := url.Values{}
+	maps.Copy(query, r.Query)
+	if r.Method == http.MethodPost || r.Method == http.MethodPatch {
+		query.Set("fieldManager", manager)
+	}
+	target := base.JoinPath(r.Path)
+	target.RawQuery = query.Encode()
+	var body io.Reader
+	if r.Body != nil {
+		data, err := json.Marshal(r.Body)
+		if err != nil {
+			return nil, err
+		}
+		body = bytes.NewReader(data)
+	}
+	req, err := http.NewRequestWithContext(ctx, r.Method, target.String(), body)
+	if err != nil {
+		return nil, err
+	}
+	req.Header.Set("Accept", "application/json")
+	switch {
+	case r.PatchType != "":
+		req.Header.Set("Content-Type", string(r.PatchType))
+	case r.Method == http.MethodPatch:
+		req.Header.Set("Content-Type", string(types.MergePatchType))
+	case body != nil:
+		req.Header.Set("Content-Type", "application/json")
+	}
+	return req, nil
+}
+
+// unreachable words a request that got no reply. Unless the caller gave up, the connection is replaced:
+// it may hang, or its certificates may be out of date.
+func (a API) unreachable(ctx context.Context, conn *connection, err error) error {
+	// URLs and local ports would make the same fault read differently each time.
+	if e, ok := errors.AsType[*url.Error](err); ok {
+		err = e.Err
+	}
+	if e, ok := errors.AsType[*net.OpError](err); ok {
+		err = e.Err
+	}
+	err = fmt.Errorf("cannot reach the API server at %s: %w", conn.base.Host, err)
+	if !errors.Is(ctx.Err(), context.Canceled) {
+		a.connector.drop(conn, err)
+	}
+	return err
+}
+
+func (c *credential) rejected() error {
+	if !c.expires.IsZero() && time.Now().After(c.expires) {
+		return fmt.Errorf("the client certificate of %s expired on %s; renew it", c.path, c.expires.UTC().Format(time.RFC3339))
+	}
+	return fmt.Errorf("the API server does not accept the credential in %s; renew it", c.path)
+}
+
+// SetBySriovd reports whether managedFields names sriovd, and no one else, for a field of the object's spec.
+func SetBySriovd(meta *metav1.ObjectMeta, specField string) bool {
+	ours := false
+	for _, entry := range meta.ManagedFields {
+		var fields struct {
+			Spec map[string]struct{} `json:"f:spec"`
+		}
+		if entry.FieldsV1 == nil {
+			continue
+		}
+		if raw, err := entry.FieldsV1.MarshalJSON(); err != nil || json.Unmarshal(raw, &fields) != nil {
+			return false
+		}
+		if _, named := fields.Spec["f:"+specField]; named {
+			if entry.Manager != manager {
+				return false
+			}
+			ours = true
+		}
+	}
+	return ours
+}

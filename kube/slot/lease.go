@@ -1,0 +1,214 @@
+package slot
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/duration"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/sriovd/sriovd/kube"
+)
+
+const (
+	labelPool         = "sriovd.io/pool"
+	labelHolder       = "sriovd.io/holder"
+	annotationPool    = "sriovd.io/pool" // as the admin spelt it
+	annotationPhase   = "sriovd.io/phase"
+	annotationReason  = "sriovd.io/reason"
+	annotationMessage = "sriovd.io/message"
+	annotationDraw    = "sriovd.io/draw" // see turns
+	pausedSuffix      = "paused"
+)
+
+// PhaseFailed is the phase of a holder that keeps its slot but has stopped working.
+const PhaseFailed = "Failed"
+
+// Progress is what a holder tells those who wait.
+type Progress struct {
+	Phase, Reason, Message string
+}
+
+// Slot is one Lease of a pool.
+type Slot struct {
+	Name   string
+	Pool   string
+	Holder string // a Node's name
+	Progress
+	// Confirmed is false for a claim that has yet to be checked against the pool's size.
+	// A claim counts against the pool, but allows its holder nothing.
+	Confirmed bool
+	Since     time.Time // on the holder's clock
+	LastHeard time.Time // on the holder's clock
+
+	meta     metav1.ObjectMeta // name, namespace, UID and resourceVersion
+	poolKey  string
+	labelled bool      // false if made by hand, and so hidden from the watches
+	written  time.Time // on the API server's clock; zero if unknown
+}
+
+// Describe says who holds the slot, as in "slot default-0 is held by worker-3 (Rebooting, last heard 4m ago)".
+func (s Slot) Describe(now time.Time) string {
+	if s.Holder == "" {
+		return fmt.Sprintf("slot %s is blocked by a Lease that names no holder", s.Name)
+	}
+	detail := "last heard " + duration.ShortHumanDuration(max(0, now.Sub(s.LastHeard))) + " ago"
+	if s.Phase != "" {
+		detail = s.Phase + ", " + detail
+	}
+	return fmt.Sprintf("slot %s is held by %s (%s)", s.Name, s.Holder, detail)
+}
+
+// Pause is the marker that pauses a pool.
+type Pause struct {
+	Pool    string
+	Message string
+	Since   time.Time
+}
+
+type lease struct {
+	Metadata metav1.ObjectMeta `json:"metadata"`
+	Spec     struct {
+		HolderIdentity string           `json:"holderIdentity,omitempty"`
+		AcquireTime    metav1.MicroTime `json:"acquireTime,omitzero"` // set by the confirmation
+		RenewTime      metav1.MicroTime `json:"renewTime,omitzero"`
+	} `json:"spec"`
+}
+
+// key turns any text into a label value that can also start a Lease's name. A DNS label stands for itself.
+// All else gets a dot, which no DNS label has, and a hash, so two texts never share a key.
+func key(text string) string {
+	if len(validation.IsDNS1123Label(text)) == 0 {
+		return text
+	}
+	hint := strings.Map(func(r rune) rune {
+		if r >= 'a' && r <= 'z' || r >= '0' && r <= '9' {
+			return r
+		}
+		return '-'
+	}, strings.ToLower(text))
+	if hint = strings.Trim(hint[:min(len(hint), 30)], "-"); hint == "" {
+		hint = "x"
+	}
+	sum := sha256.Sum256([]byte(text))
+	return hint + "." + hex.EncodeToString(sum[:16])
+}
+
+func slotName(pool string, index int) string { return key(pool) + "-" + strconv.Itoa(index) }
+func pauseName(pool string) string           { return key(pool) + "-" + pausedSuffix }
+
+// split goes by the name alone, so that a Lease made by hand counts too.
+func (l *lease) split() (poolKey, pool, suffix string) {
+	at := strings.LastIndexByte(l.Metadata.Name, '-')
+	if at < 0 {
+		return "", "", ""
+	}
+	poolKey, suffix = l.Metadata.Name[:at], l.Metadata.Name[at+1:]
+	if spelt, ok := l.Metadata.Annotations[annotationPool]; ok && key(spelt) == poolKey {
+		return poolKey, spelt, suffix
+	}
+	return poolKey, poolKey, suffix
+}
+
+func (l *lease) slot() (*metav1.ObjectMeta, Slot) {
+	m := &l.Metadata
+	s := Slot{
+		Name: m.Name, Holder: l.Spec.HolderIdentity,
+		Progress:  Progress{m.Annotations[annotationPhase], m.Annotations[annotationReason], m.Annotations[annotationMessage]},
+		Confirmed: !l.Spec.AcquireTime.IsZero(),
+		Since:     l.Spec.AcquireTime.Time, LastHeard: l.Spec.RenewTime.Time,
+		meta: metav1.ObjectMeta{Name: m.Name, Namespace: m.Namespace, UID: m.UID, ResourceVersion: m.ResourceVersion},
+	}
+	s.poolKey, s.Pool, _ = l.split()
+	s.labelled = m.Labels[labelPool] == s.poolKey
+	if s.LastHeard.IsZero() {
+		s.LastHeard = m.CreationTimestamp.Time
+	}
+	for _, entry := range m.ManagedFields {
+		if entry.Time != nil && entry.Time.After(s.written) {
+			s.written = entry.Time.Time
+		}
+	}
+	return m, s
+}
+
+func (l *lease) pause() (*metav1.ObjectMeta, Pause) {
+	_, pool, _ := l.split()
+	return &l.Metadata, Pause{pool, l.Metadata.Annotations[annotationMessage], l.Metadata.CreationTimestamp.Time}
+}
+
+func heldBy(node string) url.Values {
+	return url.Values{"labelSelector": {labelHolder + "=" + key(node)}}
+}
+
+// Leases are the slots and pause markers of one namespace, uncached.
+type Leases struct {
+	API       kube.API
+	Namespace string
+}
+
+func (l Leases) path() string { return kube.LeasesPath(l.Namespace) }
+
+// List returns the slots and pauses of all pools, by name.
+func (l Leases) List(ctx context.Context) ([]Slot, []Pause, error) { return l.list(ctx, nil) }
+
+func (l Leases) list(ctx context.Context, query url.Values) (slots []Slot, pauses []Pause, err error) {
+	var list kube.List[lease]
+	if err := l.API.Do(ctx, kube.Request{Path: l.path(), Query: query}, &list); err != nil {
+		return nil, nil, fmt.Errorf("cannot list slots: %w", l.explain(err))
+	}
+	for i := range list.Items {
+		item := &list.Items[i]
+		if _, _, suffix := item.split(); suffix == pausedSuffix {
+			_, pause := item.pause()
+			pauses = append(pauses, pause)
+		} else if _, err := strconv.ParseUint(suffix, 10, 64); err == nil {
+			_, slot := item.slot()
+			slots = append(slots, slot)
+		}
+	}
+	return slots, pauses, nil
+}
+
+// remove deletes the slot's Lease, but never a later one of the same name. With a version, it also spares one
+// that was written since. It reports whether this call deleted it.
+func (l Leases) remove(ctx context.Context, s Slot, version *string) (bool, error) {
+	options := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &s.meta.UID, ResourceVersion: version}}
+	err := l.API.Do(ctx, kube.Request{Method: http.MethodDelete, Path: l.path() + "/" + s.Name, Body: options}, nil)
+	if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
+		return false, fmt.Errorf("cannot free slot %s: %w", s.Name, l.explain(err))
+	}
+	return err == nil, nil
+}
+
+func (l Leases) nodeExists(ctx context.Context, name string) (bool, error) {
+	if len(validation.IsDNS1123Subdomain(name)) > 0 {
+		return false, nil
+	}
+	err := l.API.Do(ctx, kube.Request{Path: "/api/v1/nodes/" + name}, nil)
+	if err != nil && !apierrors.IsNotFound(err) {
+		return false, fmt.Errorf("cannot look up Node %s: %w", name, l.explain(err))
+	}
+	return err == nil, nil
+}
+
+// explain adds the remedy for missing RBAC, and for a missing namespace, which is what NotFound means where it gets here.
+func (l Leases) explain(err error) error {
+	if apierrors.IsForbidden(err) || apierrors.IsNotFound(err) {
+		return fmt.Errorf("%w; %s", err, kube.RBACRemedy(l.Namespace))
+	}
+	return err
+}
+
+// UID tells this tenure of the slot from any other.
+func (s Slot) UID() types.UID { return s.meta.UID }
