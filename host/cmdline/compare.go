@@ -89,7 +89,7 @@ func Merge(a, b Line) (Line, []Clash) {
 		}
 	}
 	for _, s := range have.missing(want) {
-		if theirs := have.against(s, want); theirs != nil {
+		if theirs := have.against(s, nil); theirs != nil {
 			clashes = append(clashes, Clash{s.args, theirs})
 		} else if len(added.missing(settings{s})) > 0 {
 			added = append(added, s)
