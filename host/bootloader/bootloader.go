@@ -79,6 +79,8 @@ func (l *Loader) Read(ctx context.Context) (inventory.NextBoot, error) {
 }
 
 // Stage makes sriovd's edit exactly this one, and reads it back. The empty edit restores the original.
+// An undo keeps its record while the running kernel could still bring the edit back; after
+// the next boot Read says Unfinished, and one more empty edit removes the record.
 // After an error the edit may be partly made, which Read shows, until Stage is called again.
 func (l *Loader) Stage(ctx context.Context, edit cmdline.Edit) error {
 	if edit.Empty() && !l.Edited() {

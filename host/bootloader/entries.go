@@ -101,7 +101,7 @@ func (l *layout) addKernelCmdline(chosen *file) error {
 		}
 		if !shipped {
 			_, base := chosen.lines()
-			text = slices.DeleteFunc(base, func(a cmdline.Arg) bool { return a[0] == '$' || a.Name() == "initrd" }).String() + "\n"
+			text = portable(base).String() + "\n"
 		}
 	}
 	// Comment lines and the last newline stay around the place.
@@ -117,6 +117,11 @@ func (l *layout) addKernelCmdline(chosen *file) error {
 	last.key, last.adds = kernelCmdline, true
 	l.resolve(f)
 	return nil
+}
+
+// portable leaves out what belongs to one boot entry.
+func portable(line cmdline.Line) cmdline.Line {
+	return slices.DeleteFunc(line, func(a cmdline.Arg) bool { return a[0] == '$' || a.Name() == "initrd" || a.Name() == "BOOT_IMAGE" })
 }
 
 // argumentLine runs over all lines up to a comment.

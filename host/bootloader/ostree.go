@@ -91,7 +91,7 @@ func (o ostree) look(ctx context.Context) (view, error) {
 	busy := v.busy
 	v.stage = func(ctx context.Context, edit cmdline.Edit) error {
 		target := base.Apply(edit)
-		if busy != "" && !same(target, root.next.line) {
+		if busy != "" && !holds(root.next.line, base, edit) {
 			return fmt.Errorf("%s; let it finish, or discard it with rpm-ostree cleanup --pending", busy)
 		}
 		r := newRecord(edit)
@@ -99,6 +99,7 @@ func (o ostree) look(ctx context.Context) (view, error) {
 		if busy != "" {
 			// Against the running deployment's base, someone else's deployment is never taken for ours.
 			r.Claims[kargs] = claim{bootedBase.String(), r.Claims[kargs].Edits}
+			target = root.next.line
 		}
 		return o.stage(ctx, r, root, target)
 	}

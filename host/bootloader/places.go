@@ -117,7 +117,8 @@ func (l layout) unfinished() bool {
 		}
 	}
 	lost := !l.old.Edit.Empty() && slices.ContainsFunc(l.files, func(f *file) bool { return f.absent })
-	return lost || l.old.unfinished()
+	spent := l.old.exists() && l.old.Edit.Empty() && l.old.Booted != l.bootID()
+	return lost || spent || l.old.unfinished()
 }
 
 // stage writes the intent, then each file, and then has the result read back.
@@ -136,11 +137,15 @@ func (l layout) stage(ctx context.Context, edit cmdline.Edit, loader backend) er
 		}
 		r.Created = r.Created || l.created(f)
 	}
+	undone := edit.Empty() && !l.stillNeeded()
+	if !undone {
+		r.Booted = l.bootID()
+	}
 	if err := r.save(l.seam); err != nil {
 		return err
 	}
 	for i, f := range l.files {
-		if err := l.write(f, texts[i], edit); err != nil {
+		if err := l.write(f, texts[i], undone); err != nil {
 			return err
 		}
 	}
@@ -151,7 +156,7 @@ func (l layout) stage(ctx context.Context, edit cmdline.Edit, loader backend) er
 	if err := arrived(v.line, edit, "check the options of the default boot entry, and the variables that they use"); err != nil {
 		return err
 	}
-	if edit.Empty() {
+	if undone {
 		return l.seam.Remove(recordPath)
 	}
 	for key, c := range r.Claims {
@@ -163,12 +168,30 @@ func (l layout) stage(ctx context.Context, edit cmdline.Edit, loader backend) er
 
 // created reports whether a file is sriovd's alone. It no longer is once someone else has changed it.
 func (l layout) created(f *file) bool {
-	return f.absent || (f.path == kernelCmdline && l.old.Created && f.places[0].claim.Base == l.old.Claims[kernelCmdline].Base)
+	return f.absent || (f.path == kernelCmdline && l.old.Created && f.places[len(f.places)-1].claim.Base == l.old.Claims[kernelCmdline].Base)
 }
 
-func (l layout) write(f *file, text string, edit cmdline.Edit) error {
+// stillNeeded reports whether the file that sriovd made must outlast an undo. Until the
+// next boot, a new kernel would otherwise copy the undone arguments from the running one.
+func (l layout) stillNeeded() bool {
+	at := slices.IndexFunc(l.files, func(f *file) bool { return !f.absent && l.created(f) })
+	if at < 0 || (l.old.Edit.Empty() && l.old.Booted != l.bootID()) {
+		return false
+	}
+	now, err := running(l.seam, "")
+	_, base := l.files[at].lines()
+	return err != nil || !holds(portable(now.line), base, cmdline.Edit{})
+}
+
+// bootID is empty if it cannot be read, which only delays tidying up.
+func (l layout) bootID() string {
+	id, _ := l.seam.ReadFile("/proc/sys/kernel/random/boot_id")
+	return strings.TrimSpace(string(id))
+}
+
+func (l layout) write(f *file, text string, undone bool) error {
 	switch {
-	case edit.Empty() && l.created(f):
+	case undone && l.created(f):
 		return l.seam.Remove(f.path)
 	case f.absent || text != f.text:
 		return replace(l.seam, f.path, text, f.mode)

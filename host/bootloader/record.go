@@ -24,7 +24,7 @@ type record struct {
 	Claims  map[string]claim `json:"claims"` // by the place that holds a line
 	// Created is set if sriovd made /etc/kernel/cmdline.
 	Created bool `json:"created,omitempty"`
-	// Booted is the ostree deployment that was running.
+	// Booted names what was running: the ostree deployment, or else the boot.
 	Booted string `json:"booted,omitempty"`
 }
 

@@ -106,7 +106,7 @@ func (r *pageReader) finish(all settings) {
 func (all settings) seenFrom(have settings) settings {
 	if _, size, found := have.deciding(defaultSize); found {
 		for i, s := range all {
-			if s.args[0].key() == poolCount && s.size == "" && !s.ignored {
+			if s.args[0].IsHugePages() && s.args[0].key() == poolCount && s.size == "" && !s.ignored {
 				all[i].facts[0].key = poolKey(size)
 			}
 		}

@@ -1,0 +1,82 @@
+// Package bootloaders models the bootloaders of a simulated machine: their files, their
+// programs, and the line that they boot. It shares no code with the back ends that it tests.
+package bootloaders
+
+import (
+	"io/fs"
+	"slices"
+	"strings"
+	"sync"
+)
+
+// Disk is a machine's files, as one program sees them.
+type Disk interface {
+	ReadFile(path string) ([]byte, error)
+	ReadDir(path string) ([]string, error)
+	Exists(path string) bool
+	ReplaceFile(path string, data []byte, mode fs.FileMode) error
+	AppendFile(path string, data []byte) error
+	Remove(path string) error
+}
+
+type program func(disk Disk, args []string) (string, error)
+
+// Setup is one bootloader, as a distribution installs it.
+type Setup struct {
+	files    map[string]string
+	programs map[string]program
+	// prepare runs once the files are in place, and poweredOn at each boot. Either may be nil.
+	prepare, poweredOn func(Disk) error
+	// shutdown runs on a clean shutdown only. It may be nil.
+	shutdown  func(Disk) error
+	next      func(Disk) ([]string, error)
+	addKernel func(disk Disk, version string) error
+
+	mu      sync.Mutex
+	ignored []string
+}
+
+const firstKernel = "6.1.0"
+
+// Ignore makes later boots drop these arguments, although the bootloader's files show them.
+// Each call replaces the list.
+func (s *Setup) Ignore(args ...string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.ignored = args
+}
+
+// AddKernel does what installing a newer kernel package does. Versions sort as text.
+func (s *Setup) AddKernel(disk Disk, version string) error { return s.addKernel(disk, version) }
+
+// Next returns the line that a boot from these files gets.
+func (s *Setup) Next(disk Disk) (string, error) {
+	words, err := s.next(disk)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return strings.Join(slices.DeleteFunc(words, func(word string) bool { return slices.Contains(s.ignored, word) }), " "), err
+}
+
+// read gives a missing file as empty.
+func read(disk Disk, path string) string {
+	data, _ := disk.ReadFile(path)
+	return string(data)
+}
+
+func write(disk Disk, path, text string) error { return disk.ReplaceFile(path, []byte(text), 0o644) }
+
+// field returns the rest of each line that starts with a prefix, joined by spaces.
+func field(text, prefix string) string {
+	var values []string
+	for line := range strings.SplitSeq(text, "\n") {
+		if value, ok := strings.CutPrefix(strings.TrimSpace(line), prefix); ok {
+			values = append(values, strings.TrimSpace(value))
+		}
+	}
+	return strings.Join(values, " ")
+}
+
+func envBlock(lines string) string {
+	text := "# GRUB Environment Block\n" + lines
+	return text + strings.Repeat("#", 1024-len(text))
+}
