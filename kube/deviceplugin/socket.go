@@ -1,0 +1,125 @@
+package deviceplugin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+)
+
+const (
+	socketPrefix = "sriovd-"
+	socketSuffix = ".sock"
+	// maxSocketPath is what sockaddr_un holds, less the closing zero.
+	maxSocketPath = 107
+	// callTimeout bounds a call to kubelet, which for Register includes its call back to us.
+	callTimeout = 15 * time.Second
+	// maxReply is room for the PodResources list of a full node.
+	maxReply = 16 << 20
+)
+
+// withShortPath calls use with a name for path that fits in a socket address.
+func withShortPath[T any](path string, use func(string) (T, error)) (T, error) {
+	if len(path) <= maxSocketPath {
+		return use(path)
+	}
+	dir, err := os.Open(filepath.Dir(path))
+	if err != nil {
+		var none T
+		return none, err
+	}
+	defer dir.Close()
+	return use(fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), filepath.Base(path)))
+}
+
+// listen leaves it to the caller to remove the socket's file.
+func listen(path string) (net.Listener, error) {
+	return withShortPath(path, func(short string) (net.Listener, error) {
+		listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: short, Net: "unix"})
+		if err != nil {
+			return nil, err
+		}
+		listener.SetUnlinkOnClose(false)
+		return listener, nil
+	})
+}
+
+// client is a gRPC client that lives and dies with one connection. gRPC's own redialling would
+// wait a second, and could reach another kubelet than the one that we mean.
+type client struct {
+	*grpc.ClientConn
+	socket net.Conn
+}
+
+func connect(ctx context.Context, path string) (*client, error) {
+	socket, err := withShortPath(path, func(short string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "unix", short)
+	})
+	if err != nil {
+		return nil, err
+	}
+	unused := make(chan net.Conn, 1)
+	unused <- socket
+	conn, err := grpc.NewClient("passthrough:///localhost",
+		grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxReply)),
+		grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) {
+			select {
+			case socket := <-unused:
+				return socket, nil
+			default:
+				return nil, net.ErrClosed
+			}
+		}))
+	if err != nil {
+		socket.Close()
+		return nil, err
+	}
+	return &client{ClientConn: conn, socket: socket}, nil
+}
+
+func (c *client) close() {
+	c.Close()
+	c.socket.Close()
+}
+
+// fileID tells a file from an earlier one at the same path. The zero value is "no file".
+type fileID struct{ info os.FileInfo }
+
+func identify(path string) fileID {
+	info, _ := os.Stat(path)
+	return fileID{info}
+}
+
+func (f fileID) exists() bool { return f.info != nil }
+
+// same compares the time too, because inode numbers are reused at once.
+func (f fileID) same(o fileID) bool {
+	if !f.exists() || !o.exists() {
+		return f.exists() == o.exists()
+	}
+	return os.SameFile(f.info, o.info) && f.info.ModTime().Equal(o.info.ModTime())
+}
+
+// removeOldSockets clears up after a sriovd that was killed. What it misses, kubelet's next start removes.
+func removeOldSockets(dir string) {
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		if name := entry.Name(); strings.HasPrefix(name, socketPrefix) && strings.HasSuffix(name, socketSuffix) {
+			os.Remove(filepath.Join(dir, name))
+		}
+	}
+}
+
+func notListening(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED)
+}
