@@ -1,0 +1,80 @@
+package systemd
+
+import (
+	_ "embed" // the unit files
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+)
+
+// The units, and where they expect things.
+const (
+	DaemonUnit    = "sriovd.service"
+	WaitUnit      = "sriovd-wait.service"
+	DefaultBinary = "/usr/bin/sriovd"
+	// DropInPath is where DropIn's text belongs. It takes effect at `systemctl daemon-reload`.
+	DropInPath = "/etc/systemd/system/" + WaitUnit + ".d/kubelet-units.conf"
+	// AliveEvery leaves room for two missed calls of Alive within the daemon unit's WatchdogSec.
+	AliveEvery = 25 * time.Second
+)
+
+var (
+	//go:embed units/sriovd.service
+	daemonUnitText string
+	//go:embed units/sriovd-wait.service
+	waitUnitText string
+	//go:embed units/80-sriovd.preset
+	presetText string
+
+	// Neither holds a character to which a unit file gives a meaning.
+	plainPath = regexp.MustCompile(`^(/[A-Za-z0-9_.+-]+)+$`)
+	unitName  = regexp.MustCompile(`^([A-Za-z0-9:_.-]|\\x[0-9a-f]{2})+(@([A-Za-z0-9:_.-]|\\x[0-9a-f]{2})+)?\.service$`)
+)
+
+// File is a unit or a preset.
+type File struct{ Name, Content string }
+
+// Units returns both unit files, for sriovd installed at binary.
+func Units(binary string) ([]File, error) {
+	if !plainPath.MatchString(binary) {
+		return nil, fmt.Errorf("%q cannot be sriovd's path in a unit; give an absolute path of letters, digits and _.+-", binary)
+	}
+	return []File{
+		{DaemonUnit, strings.ReplaceAll(daemonUnitText, DefaultBinary, binary)},
+		{WaitUnit, strings.ReplaceAll(waitUnitText, DefaultBinary, binary)},
+	}, nil
+}
+
+// Preset returns the preset file that enables both units.
+func Preset() File { return File{"80-sriovd.preset", presetText} }
+
+// KubeletUnits returns the units that run kubelet in the known distributions, and then the extra ones.
+func KubeletUnits(extra []string) []string {
+	units := []string{
+		"kubelet.service", "k3s.service", "k3s-agent.service", "rke2-server.service", "rke2-agent.service",
+		"k0sworker.service", "k0scontroller.service", "microshift.service",
+	}
+	for _, unit := range extra {
+		if !slices.Contains(units, unit) {
+			units = append(units, unit)
+		}
+	}
+	return units
+}
+
+// DropIn returns a drop-in that makes further kubelet units wait too, or "" if all are known already.
+func DropIn(kubeletUnits []string) (string, error) {
+	extra := KubeletUnits(kubeletUnits)[len(KubeletUnits(nil)):]
+	if len(extra) == 0 {
+		return "", nil
+	}
+	for _, unit := range extra {
+		if !unitName.MatchString(unit) || len(unit) > 255 {
+			return "", fmt.Errorf("kubernetes.kubelet_units: %q is not the name of a service; write it like \"my-kubelet.service\"", unit)
+		}
+	}
+	return "# Holds back the units in sriovd's kubernetes.kubelet_units until the VFs are in place.\n" +
+		"[Unit]\nBefore=" + strings.Join(extra, " ") + "\n", nil
+}
