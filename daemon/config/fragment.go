@@ -93,9 +93,12 @@ func explainSyntax(line, message string) (*mistake, string) {
 	if len(message) > 200 {
 		message = strings.ToValidUTF8(message[:200], "") + "..."
 	}
-	invalid := func(fix string) *mistake { return bad(fix, "invalid TOML: %s", message) }
+	invalid := func(fix string) *mistake { return bad(fix, "invalid TOML: %s", strings.TrimSuffix(message, ".")) }
 	if strings.Contains(message, "already") {
 		return invalid("keep one of the two, or start a new block between them"), ""
+	}
+	if strings.HasPrefix(line, "```") {
+		return bad("remove the line", "this is a Markdown fence"), "#"
 	}
 	if len(line) > 200 || isTOML(line) {
 		return invalid("check the quotes, commas and brackets here and just above"), ""

@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/charmap"
+	"golang.org/x/text/unicode/norm"
 )
 
 // DecodeText turns a file as an editor saved it into UTF-8 with plain line ends.
@@ -49,7 +50,8 @@ func DecodeText(data []byte) (string, error) {
 }
 
 // plainText also drops the marks that joining files leaves inside, and the hard spaces that come with text from a web page.
+// It gives an accented letter one spelling, so that a drop-in's block finds the one that it replaces.
 func plainText(text string) string {
 	text = strings.NewReplacer("\r\r\n", "\n", "\r\n", "\n", "\r", "\n", "\ufeff", "", "\u00a0", " ").Replace(text)
-	return strings.TrimSuffix(text, "\x1a")
+	return norm.NFC.String(strings.TrimSuffix(text, "\x1a"))
 }

@@ -28,12 +28,11 @@ const (
 // after it has begun to watch, so that a change since the caller's own Read is not lost.
 // It blocks until ctx ends, and then returns nil. The calls come from its own goroutine.
 func Watch(ctx context.Context, path string, changed func()) error {
-	notify, err := fsnotify.NewWatcher()
+	w, err := newWatcher(path)
 	if err != nil {
-		return fmt.Errorf("cannot watch %s: %w; raise the sysctl fs.inotify.max_user_instances", path, err)
+		return err
 	}
-	defer notify.Close()
-	w := &watcher{path: path, notify: notify}
+	defer w.notify.Close()
 	if _, err := w.arm(); err != nil {
 		return err
 	}
@@ -43,12 +42,12 @@ func Watch(ctx context.Context, path string, changed func()) error {
 		select {
 		case <-ctx.Done():
 			return nil
-		case event := <-notify.Events:
+		case event := <-w.notify.Events:
 			if w.concerns(filepath.Clean(event.Name)) {
 				w.candidate = nil
 				timer.Reset(settleTime)
 			}
-		case <-notify.Errors: // events were lost
+		case <-w.notify.Errors: // events were lost
 			timer.Reset(settleTime)
 		case <-timer.C:
 			wait, err := w.look(changed)
@@ -68,6 +67,14 @@ type watcher struct {
 	candidate *snapshot       // what the last look saw, if no event has come since
 	reported  *snapshot
 	openWaits int
+}
+
+func newWatcher(path string) (*watcher, error) {
+	notify, err := fsnotify.NewWatcher()
+	if err != nil {
+		return nil, fmt.Errorf("cannot watch %s: %w; raise the sysctl fs.inotify.max_user_instances", path, err)
+	}
+	return &watcher{path: path, notify: notify}, nil
 }
 
 // snapshot is what the daemon would read.

@@ -2,7 +2,6 @@ package config
 
 import (
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 	_ "time/tzdata" // for hosts that ship no zone files
@@ -172,7 +171,7 @@ func timezone(s string) (*time.Location, *mistake) {
 func date(s string) (string, *mistake) {
 	t, err := time.Parse("2006-1-2", strings.ReplaceAll(s, "/", "-"))
 	if err != nil {
-		return "", bad("write year, month and day, such as "+strconv.Quote("2026-12-26"), "%s is not a date", quote(s))
+		return "", bad("write year, month and day, such as 2026-12-26", "%s is not a date", quote(s))
 	}
 	return t.Format(time.DateOnly), nil
 }
