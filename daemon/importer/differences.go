@@ -32,7 +32,7 @@ func differences(policies []*policy, blocks []*block) (warnings []string) {
 			warn("a block of their own holds what the operator does on a PF that they all select; delete it if there is no such PF")
 		}
 		if b.mtu > 0 && !b.joint {
-			warn("the operator only raises a PF's MTU, but sriovd sets it to exactly %d; if a PF's is higher today, give the block that, and its VFs %[1]d", b.mtu)
+			warn("the operator only raises a PF's MTU, but sriovd sets it to exactly %d; if a PF has more today, raise the block's mtu to that and set the VFs' own", b.mtu)
 		}
 		for _, g := range b.pinned {
 			warnings = append(warnings, fmt.Sprintf("policy %q: it sets no MTU but can share a PF with one that does, so its VFs are kept at %d; correct that if theirs is another", g.name, usualMTU))

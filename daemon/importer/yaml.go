@@ -70,6 +70,9 @@ func (r *reader) file(file File) {
 		r.fail(0, "save it as UTF-8", "%v", err)
 		return
 	}
+	if text == "" {
+		r.fail(0, "export the policies again", "the file is empty, as after an export that failed")
+	}
 	first := len(r.errs)
 	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
 		var doc yaml.Node
@@ -92,7 +95,7 @@ func (r *reader) syntax(err error) {
 		line, _ = strconv.Atoi(strings.TrimPrefix(where, "line "))
 		message = rest
 	}
-	r.fail(line, "check the quotes and the indentation, which must be spaces", "invalid YAML: %.200s", message)
+	r.fail(line, "check the quotes, indent with spaces, and remove any ``` line", "invalid YAML: %.200s", message)
 }
 
 // document reads an object or a list of them. The items of a typed list may leave out their kind.
