@@ -176,26 +176,3 @@ func (c *credential) rejected() error {
 	}
 	return fmt.Errorf("the API server does not accept the credential in %s; renew it", c.path)
 }
-
-// SetBySriovd reports whether managedFields names sriovd, and no one else, for a field of the object's spec.
-func SetBySriovd(meta *metav1.ObjectMeta, specField string) bool {
-	ours := false
-	for _, entry := range meta.ManagedFields {
-		var fields struct {
-			Spec map[string]struct{} `json:"f:spec"`
-		}
-		if entry.FieldsV1 == nil {
-			continue
-		}
-		if raw, err := entry.FieldsV1.MarshalJSON(); err != nil || json.Unmarshal(raw, &fields) != nil {
-			return false
-		}
-		if _, named := fields.Spec["f:"+specField]; named {
-			if entry.Manager != manager {
-				return false
-			}
-			ours = true
-		}
-	}
-	return ours
-}

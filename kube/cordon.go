@@ -21,10 +21,11 @@ func (c *Client) Cordon(ctx context.Context, node *Node) error {
 }
 
 func cordonPatch(node *Node) Object {
-	return Object{
-		"metadata": Object{"resourceVersion": node.ResourceVersion, "annotations": Object{AnnotationCordoned: "true"}},
-		"spec":     Object{"unschedulable": true},
+	meta := Object{"resourceVersion": node.ResourceVersion, "annotations": Object{AnnotationCordoned: "true"}}
+	if node.untracked {
+		meta["managedFields"] = StartTracking("v1", "unschedulable")
 	}
+	return Object{"metadata": meta, "spec": Object{"unschedulable": true}}
 }
 
 // Uncordon drops our mark, and lifts the cordon if it is ours and keep is false. A kept cordon is foreign

@@ -60,6 +60,7 @@ type Node struct {
 	Status          string     // the value of AnnotationStatus
 
 	conditionSince time.Time
+	untracked      bool // it has no managedFields
 }
 
 type wireNode struct {
@@ -84,6 +85,7 @@ func (w *wireNode) slim() (*metav1.ObjectMeta, *Node) {
 		BootID:      w.Status.NodeInfo.BootID,
 		Allocatable: make(map[string]int64, len(w.Status.Allocatable)),
 		Status:      meta.Annotations[AnnotationStatus],
+		untracked:   len(meta.ManagedFields) == 0,
 	}
 	_, n.Marked = meta.Annotations[AnnotationCordoned]
 	if w.Spec.Unschedulable {

@@ -12,7 +12,10 @@ import (
 	"github.com/sriovd/sriovd/kube"
 )
 
-const poolsPath = "/apis/machineconfiguration.openshift.io/v1/machineconfigpools"
+const (
+	apiVersion = "machineconfiguration.openshift.io/v1"
+	poolsPath  = "/apis/" + apiVersion + "/machineconfigpools"
+)
 
 // Workers says, uncached, whether a node holds a slot, has not failed, and still exists. slot.Leases does.
 type Workers interface {
@@ -139,9 +142,13 @@ func (p *Pools) write(ctx context.Context, target *pool, holders map[string]stri
 		}
 		annotations[annotationHolders] = string(text)
 	}
-	patch := kube.Object{"metadata": kube.Object{"resourceVersion": target.Metadata.ResourceVersion, "annotations": annotations}}
+	meta := kube.Object{"resourceVersion": target.Metadata.ResourceVersion, "annotations": annotations}
+	patch := kube.Object{"metadata": meta}
 	if paused != target.Spec.Paused {
 		patch["spec"] = kube.Object{"paused": paused}
+		if len(target.Metadata.ManagedFields) == 0 {
+			meta["managedFields"] = kube.StartTracking(apiVersion, "paused")
+		}
 	}
 	var reply pool
 	if err := p.api.Do(ctx, kube.Request{Method: http.MethodPatch, Path: poolsPath + "/" + target.Metadata.Name, Body: patch}, &reply); err != nil {

@@ -37,8 +37,8 @@ func (l Leases) Resume(ctx context.Context, pool string) (bool, error) {
 // Free takes a slot from its holder. It fails if the slot changed after List returned it,
 // since the decision to free it rested on what it said then.
 func (l Leases) Free(ctx context.Context, s Slot) error {
-	freed, err := l.remove(ctx, s, &s.meta.ResourceVersion)
-	if err == nil && !freed {
+	fate, err := l.remove(ctx, s)
+	if err == nil && fate == changed {
 		return fmt.Errorf("slot %s has just changed, so it was left alone; look at it again", s.Name)
 	}
 	return err

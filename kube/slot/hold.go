@@ -63,18 +63,18 @@ func (s *Slots) giveBack(ctx context.Context, own []Slot, except *Slot) error {
 		if except != nil && slot.meta.UID == except.meta.UID {
 			continue
 		}
-		// A delete that is given up on may still land. Tied to the claim's version, it cannot hit it once confirmed.
-		var version *string
-		if !slot.Confirmed {
-			version = &slot.meta.ResourceVersion
+		// A delete that is given up on may still land. It names the Lease's version, and Take writes
+		// before it trusts that Lease again, so it cannot land on a slot that is in use.
+		if slot.Confirmed {
+			s.renewedAt = time.Time{}
 		}
-		removed, err := s.leases.remove(ctx, slot, version)
-		if err != nil {
+		switch fate, err := s.leases.remove(ctx, slot); {
+		case err != nil:
 			return err
+		case fate == changed:
+			return fmt.Errorf("slot %s changed while it was being given back", slot.Name)
 		}
-		if removed || slot.Confirmed {
-			s.own.Forget(slot.meta.UID)
-		}
+		s.own.Forget(slot.meta.UID)
 	}
 	return nil
 }

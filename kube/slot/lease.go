@@ -1,23 +1,17 @@
 package slot
 
 import (
-	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
-	"net/http"
 	"net/url"
 	"strconv"
 	"strings"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/duration"
 	"k8s.io/apimachinery/pkg/util/validation"
-
-	"github.com/sriovd/sriovd/kube"
 )
 
 const (
@@ -150,65 +144,3 @@ func (l *lease) pause() (*metav1.ObjectMeta, Pause) {
 func heldBy(node string) url.Values {
 	return url.Values{"labelSelector": {labelHolder + "=" + key(node)}}
 }
-
-// Leases are the slots and pause markers of one namespace, uncached.
-type Leases struct {
-	API       kube.API
-	Namespace string
-}
-
-func (l Leases) path() string { return kube.LeasesPath(l.Namespace) }
-
-// List returns the slots and pauses of all pools, by name.
-func (l Leases) List(ctx context.Context) ([]Slot, []Pause, error) { return l.list(ctx, nil) }
-
-func (l Leases) list(ctx context.Context, query url.Values) (slots []Slot, pauses []Pause, err error) {
-	var list kube.List[lease]
-	if err := l.API.Do(ctx, kube.Request{Path: l.path(), Query: query}, &list); err != nil {
-		return nil, nil, fmt.Errorf("cannot list slots: %w", l.explain(err))
-	}
-	for i := range list.Items {
-		item := &list.Items[i]
-		if _, _, suffix := item.split(); suffix == pausedSuffix {
-			_, pause := item.pause()
-			pauses = append(pauses, pause)
-		} else if _, err := strconv.ParseUint(suffix, 10, 64); err == nil {
-			_, slot := item.slot()
-			slots = append(slots, slot)
-		}
-	}
-	return slots, pauses, nil
-}
-
-// remove deletes the slot's Lease, but never a later one of the same name. With a version, it also spares one
-// that was written since. It reports whether this call deleted it.
-func (l Leases) remove(ctx context.Context, s Slot, version *string) (bool, error) {
-	options := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &s.meta.UID, ResourceVersion: version}}
-	err := l.API.Do(ctx, kube.Request{Method: http.MethodDelete, Path: l.path() + "/" + s.Name, Body: options}, nil)
-	if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
-		return false, fmt.Errorf("cannot free slot %s: %w", s.Name, l.explain(err))
-	}
-	return err == nil, nil
-}
-
-func (l Leases) nodeExists(ctx context.Context, name string) (bool, error) {
-	if len(validation.IsDNS1123Subdomain(name)) > 0 {
-		return false, nil
-	}
-	err := l.API.Do(ctx, kube.Request{Path: "/api/v1/nodes/" + name}, nil)
-	if err != nil && !apierrors.IsNotFound(err) {
-		return false, fmt.Errorf("cannot look up Node %s: %w", name, l.explain(err))
-	}
-	return err == nil, nil
-}
-
-// explain adds the remedy for missing RBAC, and for a missing namespace, which is what NotFound means where it gets here.
-func (l Leases) explain(err error) error {
-	if apierrors.IsForbidden(err) || apierrors.IsNotFound(err) {
-		return fmt.Errorf("%w; %s", err, kube.RBACRemedy(l.Namespace))
-	}
-	return err
-}
-
-// UID tells this tenure of the slot from any other.
-func (s Slot) UID() types.UID { return s.meta.UID }

@@ -2,6 +2,7 @@ package slot
 
 import (
 	"context"
+	"math"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -26,13 +27,13 @@ type suspect struct {
 	atStart     bool      // found by the first Reap, which checks it once even if this node does not wait
 }
 
-// Reap frees the slots that have been silent for orphanAfter and whose Node is gone; a negative orphanAfter means never.
+// Reap frees the slots that have been silent for orphanAfter and whose Node is gone; the longest Duration means never.
 // Its first call looks at all pools. Later ones follow up on that, and on the pool while the node waits;
 // they make no request unless a slot is due. It returns the slots it freed, and when to call it again (0: no need).
 //
 // A holder's own timestamps play no part, so a wrong clock on either node frees nothing early.
 func (s *Slots) Reap(ctx context.Context, orphanAfter time.Duration) (freed []Slot, next time.Duration, err error) {
-	if orphanAfter < 0 {
+	if orphanAfter == math.MaxInt64 {
 		return nil, 0, nil
 	}
 	if !s.surveyed {
@@ -83,7 +84,11 @@ func (s *Slots) reap(ctx context.Context, slot Slot) (bool, error) {
 	if exists, err := s.leases.nodeExists(ctx, slot.Holder); exists || err != nil {
 		return false, err
 	}
-	return s.leases.remove(ctx, slot, &slot.meta.ResourceVersion)
+	fate, err := s.leases.remove(ctx, slot)
+	if fate != changed && s.waiting != nil {
+		s.waiting.pool.Forget(slot.meta.UID)
+	}
+	return fate == deleted, err
 }
 
 // followPool makes the suspects those of the pool that the node waits for, plus those left from the start.

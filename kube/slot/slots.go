@@ -28,8 +28,8 @@ type Slots struct {
 	stopPause context.CancelFunc
 	waiting   *waiting // nil unless the node waits for a slot
 
-	renewedAt time.Time
-	surveyed  bool // Reap has had its look at all pools
+	renewedAt time.Time // zero at start, and once a release was tried
+	surveyed  bool      // Reap has had its look at all pools
 	suspects  map[types.UID]*suspect
 }
 

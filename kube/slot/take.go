@@ -96,7 +96,10 @@ func (s *Slots) try(ctx context.Context, size int, progress Progress) (Result, e
 	}
 	own := s.ours(slots)
 	if held := confirmed(own); held != nil {
-		return Result{Slot: held}, s.giveBack(ctx, own, held)
+		if err = s.giveBack(ctx, own, held); err == nil && s.renewedAt.IsZero() {
+			held, err = s.write(ctx, *held, progress, false) // defeats a release that is still on its way
+		}
+		return Result{Slot: held}, err
 	}
 	others := slices.DeleteFunc(slots, func(slot Slot) bool { return slot.Holder == s.leases.API.NodeName() })
 	result, open := s.room(others, pauses, size)

@@ -1,0 +1,87 @@
+package slot
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strconv"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/sriovd/sriovd/kube"
+)
+
+// Leases are the slots and pause markers of one namespace, uncached.
+type Leases struct {
+	API       kube.API
+	Namespace string
+}
+
+func (l Leases) path() string { return kube.LeasesPath(l.Namespace) }
+
+// List returns the slots and pauses of all pools, by name.
+func (l Leases) List(ctx context.Context) ([]Slot, []Pause, error) { return l.list(ctx, nil) }
+
+func (l Leases) list(ctx context.Context, query url.Values) (slots []Slot, pauses []Pause, err error) {
+	var list kube.List[lease]
+	if err := l.API.Do(ctx, kube.Request{Path: l.path(), Query: query}, &list); err != nil {
+		return nil, nil, fmt.Errorf("cannot list slots: %w", l.explain(err))
+	}
+	for i := range list.Items {
+		item := &list.Items[i]
+		if _, _, suffix := item.split(); suffix == pausedSuffix {
+			_, pause := item.pause()
+			pauses = append(pauses, pause)
+		} else if _, err := strconv.ParseUint(suffix, 10, 64); err == nil {
+			_, slot := item.slot()
+			slots = append(slots, slot)
+		}
+	}
+	return slots, pauses, nil
+}
+
+// fate is what became of a Lease that was to be deleted.
+type fate int
+
+const (
+	changed fate = iota // written or replaced since it was read, and so left alone
+	deleted
+	absent
+)
+
+// remove deletes the slot's Lease as it was read: neither a later version, nor a later Lease of that name.
+func (l Leases) remove(ctx context.Context, s Slot) (fate, error) {
+	options := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &s.meta.UID, ResourceVersion: &s.meta.ResourceVersion}}
+	switch err := l.API.Do(ctx, kube.Request{Method: http.MethodDelete, Path: l.path() + "/" + s.Name, Body: options}, nil); {
+	case err == nil:
+		return deleted, nil
+	case apierrors.IsNotFound(err):
+		return absent, nil
+	case apierrors.IsConflict(err):
+		return changed, nil
+	default:
+		return changed, fmt.Errorf("cannot free slot %s: %w", s.Name, l.explain(err))
+	}
+}
+
+func (l Leases) nodeExists(ctx context.Context, name string) (bool, error) {
+	if len(validation.IsDNS1123Subdomain(name)) > 0 {
+		return false, nil
+	}
+	err := l.API.Do(ctx, kube.Request{Path: "/api/v1/nodes/" + name}, nil)
+	if err != nil && !apierrors.IsNotFound(err) {
+		return false, fmt.Errorf("cannot look up Node %s: %w", name, l.explain(err))
+	}
+	return err == nil, nil
+}
+
+// explain adds the remedy for missing RBAC, and for a missing namespace, which is what NotFound means where it gets here.
+func (l Leases) explain(err error) error {
+	if apierrors.IsForbidden(err) || apierrors.IsNotFound(err) {
+		return fmt.Errorf("%w; %s", err, kube.RBACRemedy(l.Namespace))
+	}
+	return err
+}
