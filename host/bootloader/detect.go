@@ -3,6 +3,8 @@ package bootloader
 import (
 	"bytes"
 	"fmt"
+
+	"github.com/sriovd/sriovd/host/cmdline"
 )
 
 // loaderInfo is the EFI variable in which the running bootloader names itself, in UTF-16.
@@ -33,9 +35,9 @@ func detect(seam Seam) (kind, why string) {
 	switch {
 	case seam.Exists("/etc/machine-config-daemon") || seam.Exists("/etc/ignition-machine-config-encapsulated.json"):
 		return None, "OpenShift's machine-config daemon owns them; put them in a MachineConfig's kernelArguments"
-	case seam.Exists("/run/ostree-booted") && seam.Has("rpm-ostree"):
+	case bootedByOSTree(seam) && seam.Has("rpm-ostree"):
 		return RPMOSTree, ""
-	case seam.Exists("/run/ostree-booted"):
+	case bootedByOSTree(seam):
 		return None, "this ostree system has no rpm-ostree; set the arguments in its image"
 	case bootedBySystemdBoot(seam):
 		return SystemdBoot, ""
@@ -43,8 +45,15 @@ func detect(seam Seam) (kind, why string) {
 		return GRUB, ""
 	case seam.Has("grubby"):
 		return Grubby, ""
+	case seam.Has("bootctl") && (seam.Exists("/boot/loader/loader.conf") || seam.Exists("/efi/loader/loader.conf")):
+		return SystemdBoot, "" // the EFI variables may not be mounted
 	}
 	return None, "found none of update-grub, grubby, rpm-ostree and systemd-boot; set the arguments by other means"
+}
+
+func bootedByOSTree(seam Seam) bool {
+	now, _ := running(seam, "")
+	return seam.Exists("/run/ostree-booted") || len(now.line.Matching(cmdline.Line{"ostree"})) > 0
 }
 
 func bootedBySystemdBoot(seam Seam) bool {

@@ -25,8 +25,8 @@ type program func(disk Disk, args []string) (string, error)
 type Setup struct {
 	files    map[string]string
 	programs map[string]program
-	// prepare runs once the files are in place, and poweredOn at each boot. Either may be nil.
-	prepare, poweredOn func(Disk) error
+	// prepare runs once the files are in place. It may be nil.
+	prepare func(Disk) error
 	// shutdown runs on a clean shutdown only. It may be nil.
 	shutdown  func(Disk) error
 	next      func(Disk) ([]string, error)

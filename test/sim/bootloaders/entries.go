@@ -50,13 +50,13 @@ func kernelInstall(disk Disk, version string) error {
 func SystemdBoot(args string) *Setup {
 	options := "root=/dev/vda1 ro  " + args
 	return &Setup{
-		files:     map[string]string{entryFile("6.0.0"): entryText("6.0.0", options), entryFile(firstKernel): entryText(firstKernel, options)},
+		files: map[string]string{
+			"/boot/loader/loader.conf": "timeout 3\n",
+			entryFile("6.0.0"):         entryText("6.0.0", options),
+			entryFile(firstKernel):     entryText(firstKernel, options),
+		},
 		programs:  map[string]program{"bootctl": bootctl},
 		addKernel: kernelInstall,
-		poweredOn: func(disk Disk) error {
-			name := "\x06\x00\x00\x00" + strings.Join(strings.Split("systemd-boot 252", ""), "\x00") + "\x00"
-			return write(disk, "/sys/firmware/efi/efivars/LoaderInfo-4a67b082-0a4c-41cf-b6c7-440b29bb8c4f", name)
-		},
 		next: func(disk Disk) ([]string, error) {
 			ids, err := entries(disk)
 			if err != nil {

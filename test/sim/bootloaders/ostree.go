@@ -22,9 +22,6 @@ func RPMOSTree(args string) *Setup {
 	return &Setup{
 		files:    map[string]string{bootedDeployment: firstKernel + " 0 root=/dev/vda1 ro " + args},
 		programs: map[string]program{"rpm-ostree": rpmOSTree, "systemctl": startFinalizer},
-		poweredOn: func(disk Disk) error {
-			return write(disk, "/run/ostree-booted", "")
-		},
 		shutdown: func(disk Disk) error {
 			if !disk.Exists(stagedDeployment) || !disk.Exists(finalizeActive) {
 				return nil
