@@ -25,7 +25,8 @@ func (v *VM) qemuArgs(seed string) []string {
 	args := []string{
 		"-nodefaults", "-display", "none",
 		"-machine", "q35,kernel-irqchip=split,sata=off,smbus=off,i8042=off,smm=off,vmport=off",
-		"-accel", "tcg,thread=multi", "-cpu", "Nehalem",
+		// Without RDRAND the kernel spins for entropy. Wider vector units are slower to emulate.
+		"-accel", "tcg,thread=multi", "-cpu", "Nehalem,+rdrand",
 		"-smp", strconv.Itoa(cmp.Or(v.opts.CPUs, 2)), "-m", "2048",
 		"-chardev", "file,id=console,append=on,path=" + escape(v.path("serial.log")), "-serial", "chardev:console",
 		"-device", "intel-iommu,intremap=on,caching-mode=on",

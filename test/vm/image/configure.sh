@@ -31,6 +31,13 @@ systemctl mask apt-daily.timer apt-daily-upgrade.timer dpkg-db-backup.timer e2sc
 	modprobe@.service proc-sys-fs-binfmt_misc.automount dev-mqueue.mount \
 	sys-kernel-debug.mount sys-kernel-tracing.mount sys-kernel-config.mount sys-fs-fuse-connections.mount
 rm /lib/systemd/system-generators/*
+# Compiling seccomp filters and BPF programs takes seconds a unit.
+sed -Ei '/^(SystemCall|Restrict|Protect|Private|MemoryDeny|LockPersonality|IPAddress|DeviceAllow|ReadWritePaths|WatchdogSec)/d' \
+	/lib/systemd/system/systemd-journald.service /lib/systemd/system/systemd-udevd.service /lib/systemd/system/systemd-logind.service
+sed -i '/^ExecStart=/d' /lib/systemd/system/systemd-udev-trigger.service
+echo 'ExecStart=udevadm trigger --action=add -s pci -s net -s block' >>/lib/systemd/system/systemd-udev-trigger.service
+sed -i '/^ExecStartPre=.*modprobe/d' /lib/systemd/system/containerd.service
+find /usr/lib/tmpfiles.d -type f ! -name tmp.conf ! -name var.conf ! -name legacy.conf ! -name debian.conf -delete
 cd /lib/udev/rules.d
 for rules in *.rules; do
 	case $rules in
