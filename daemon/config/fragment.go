@@ -46,7 +46,8 @@ func (n *node) where() string { return fmt.Sprintf("%s:%d", n.file, n.line) }
 // fragment parses one file. It reads on past a value that only lacks its quotes,
 // so it may return errors as well as a tree.
 func fragment(src Source) (*node, Errors) {
-	const maxRepairs = 20
+	// Each repair parses the file again.
+	maxRepairs := min(20, MaxFileSize/(len(src.Text)+1))
 	var errs Errors
 	fail := func(line int, m *mistake) {
 		errs = append(errs, Error{File: src.Name, Line: line, Cause: m.cause, Fix: m.fix})

@@ -6,8 +6,8 @@ import (
 	"strings"
 )
 
-// maxMeetings bounds the combinations of scopes that are looked at: n policies can have 2^n.
-const maxMeetings = 2000
+// spareMeetings bounds the combinations of n scopes that are looked at, beyond n of them. There can be 2^n.
+const spareMeetings = 50
 
 // block is a [[pf]] block for one scope.
 type block struct {
@@ -26,7 +26,13 @@ type block struct {
 // combination of scopes that a PF could be in, and where the outcomes differ, lets one block spell out the operator's.
 func arrange(claims []claim) (blocks []*block, warnings []string) {
 	blocks = ownBlocks(claims)
-	meetings, complete := meetingsOf(blocks, claims)
+	meetings, complete := meetingsOf(blocks, claims, scope.meets)
+	if !complete {
+		// So many unrelated labels most likely stand for kinds of node that exclude each other.
+		meetings, complete = meetingsOf(blocks, claims, scope.meetsOnSameNodes)
+		warnings = append(warnings, "many policies select nodes by unrelated labels, and no node is taken to have the labels of two; "+
+			"on a node that has, sriovd may not combine them as the operator does, so run sriovd plan there")
+	}
 	if !complete {
 		warnings = append(warnings, "the policies can meet on one PF in too many ways to check them all; run sriovd plan on each kind of node")
 	}
@@ -83,7 +89,7 @@ func (b *block) outrank(weaker []*block) {
 }
 
 // meetingsOf returns each scope, and each intersection of scopes, with all claims on it. Wider ones come first.
-func meetingsOf(own []*block, claims []claim) (meetings []*block, complete bool) {
+func meetingsOf(own []*block, claims []claim, meet func(a, b scope) bool) (meetings []*block, complete bool) {
 	seen := map[string]bool{}
 	for _, b := range own {
 		seen[b.scope.key()] = true
@@ -93,7 +99,7 @@ func meetingsOf(own []*block, claims []claim) (meetings []*block, complete bool)
 	for i := 0; i < len(meetings) && complete; i++ {
 		s := meetings[i].scope
 		for _, b := range own {
-			if !s.meets(b.scope) || s.crosses(b.scope) || b.scope.covers(s) {
+			if !meet(s, b.scope) || s.crosses(b.scope) || b.scope.covers(s) {
 				continue
 			}
 			if both := s.and(b.scope); !seen[both.key()] {
@@ -101,7 +107,10 @@ func meetingsOf(own []*block, claims []claim) (meetings []*block, complete bool)
 				meetings = append(meetings, &block{scope: both, joint: true})
 			}
 		}
-		complete = len(meetings) <= len(own)+maxMeetings
+		complete = len(meetings) <= 2*len(own)+spareMeetings
+	}
+	if !complete {
+		meetings = meetings[:2*len(own)+spareMeetings]
 	}
 	for _, m := range meetings {
 		m.claims = covering(claims, m.scope)

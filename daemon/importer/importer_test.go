@@ -81,6 +81,16 @@ func TestInputThatGivesNoConfigIsRefused(t *testing.T) {
 	}
 }
 
+func TestManyKindsOfNodeGetABlockEach(t *testing.T) {
+	in := ""
+	for i := range 14 {
+		in += sample{name: fmt.Sprint("p", i), label: fmt.Sprint("role", i), pf: "eth0", numVFs: 20 - i}.yaml()
+	}
+	if got := output([]byte(in)); strings.Count(got, "[[pf]]") != 14 || !strings.Contains(got, "Warning: many policies") {
+		t.Errorf("got\n%.2000s", got)
+	}
+}
+
 func FuzzImport(f *testing.F) {
 	for _, a := range cases(f) {
 		f.Add(a.Files[0].Data)

@@ -30,6 +30,12 @@ func (s scope) meets(o scope) bool {
 		!labels.Conflicts(s.labels, o.labels)
 }
 
+// meetsOnSameNodes is like meets, but one scope's labels must include the other's.
+func (s scope) meetsOnSameNodes(o scope) bool {
+	ours, theirs := scope{labels: s.labels}, scope{labels: o.labels}
+	return s.meets(o) && (ours.covers(theirs) || theirs.covers(ours))
+}
+
 // covers reports whether every PF in o is in s.
 func (s scope) covers(o scope) bool {
 	wider := func(a, b string) bool { return a == "" || a == b }
