@@ -84,10 +84,14 @@ func (s *Slots) try(ctx context.Context, size int, progress Progress) (Result, e
 		return Result{}, err
 	}
 	if len(s.ours(slots)) == 0 {
-		if result, open := s.room(slots, pauses, size); !open {
+		result, open := s.room(slots, pauses, size)
+		if !open {
 			return result, nil
 		}
-		if err := s.claim(ctx, slots, progress); err != nil {
+		switch err := s.claim(ctx, slots, progress); {
+		case apierrors.IsAlreadyExists(err):
+			return result, nil // the watch will tell who won
+		case err != nil:
 			return Result{}, err
 		}
 		if slots, pauses, err = s.look(ctx); err != nil {
@@ -130,7 +134,7 @@ func (s *Slots) room(slots []Slot, pauses []Pause, size int) (result Result, ope
 	return result, result.Paused == nil && len(result.Holders) < size
 }
 
-// claim creates the free slot with the lowest index. Losing the race for it is no error.
+// claim creates the free slot with the lowest index.
 func (s *Slots) claim(ctx context.Context, slots []Slot, progress Progress) error {
 	taken := map[string]bool{}
 	for _, slot := range slots {
@@ -153,7 +157,7 @@ func (s *Slots) claim(ctx context.Context, slots []Slot, progress Progress) erro
 	claim.Spec.HolderIdentity = node
 	claim.Spec.RenewTime = metav1.NewMicroTime(s.leases.API.Clock().Now())
 	err := s.leases.API.Do(ctx, kube.Request{Method: http.MethodPost, Path: s.leases.path(), Body: claim}, nil)
-	if err != nil && !apierrors.IsAlreadyExists(err) {
+	if err != nil {
 		return fmt.Errorf("cannot take slot %s: %w", claim.Metadata.Name, s.leases.explain(err))
 	}
 	return nil

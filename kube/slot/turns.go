@@ -13,6 +13,7 @@ const (
 	// gap is the mean time between two waiters' attempts in a crowd of up to smallCrowd:
 	// long enough for the first one's claim to reach the second.
 	gap        = 60 * time.Millisecond
+	maxGap     = 2 * time.Second
 	smallCrowd = 20
 	maxCrowd   = 5000
 	// ramp is after how many gaps without a claim the attempts come e times as fast.
@@ -57,8 +58,9 @@ func (t *turns) state() (round int, crowd float64) {
 }
 
 // delay spaces a crowd's first attempts a gap apart. The gap grows with the crowd, as the time to tell everyone
-// of a claim does. The logarithm bounds the wait when the crowd has left: 20 s at the very most.
-func delay(draw, crowd float64) time.Duration {
-	spacing := float64(gap) * math.Sqrt(min(max(crowd/smallCrowd, 1), 100))
+// of a claim does. It doubles with each race lost after the first, which bounds a node's wasted attempts
+// however slow the server is. The logarithm bounds the wait when the crowd has left: a minute at the very most.
+func delay(draw, crowd float64, losses int) time.Duration {
+	spacing := min(math.Ldexp(float64(gap)*math.Sqrt(max(crowd/smallCrowd, 1)), max(losses-1, 0)), float64(maxGap))
 	return time.Duration(spacing * ramp * math.Log1p(draw*crowd/ramp))
 }

@@ -31,6 +31,7 @@ type waiting struct {
 	draw   float64 // 0 while the pool is full
 	round  int     // of turns, when we drew
 	turnAt time.Time
+	losses int // attempts on our turn that came too late
 
 	last    Result    // of the latest uncached look,
 	staleAt time.Time // and until when to trust it over a watch that disagrees
@@ -79,7 +80,7 @@ func (w *waiting) holdBack(size int) (Result, bool) {
 	// Each claim opens a new round, or a pool with many free slots would draw in everyone at once.
 	if round, crowd := w.turns.state(); w.draw == 0 || round != w.round {
 		w.draw, w.round = 1-rand.Float64(), round
-		w.turnAt = time.Now().Add(delay(w.draw, crowd))
+		w.turnAt = time.Now().Add(delay(w.draw, crowd, w.losses))
 	}
 	left := time.Until(w.turnAt)
 	if left > 0 {
@@ -97,6 +98,9 @@ func (w *waiting) knowsBetter(size int) bool {
 
 // lost notes an attempt that brought no slot, and returns when to try again.
 func (w *waiting) lost(result Result) time.Duration {
+	if w.draw > 0 && result.Paused == nil && !slices.ContainsFunc(result.Holders, func(s Slot) bool { return !s.labelled }) {
+		w.losses++
+	}
 	blind := wait.Jitter(blindRecheck, 1)
 	w.draw, w.last, w.staleAt = 0, result, time.Now().Add(blind)
 	w.alarm.Reset(0) // the next Take draws again, if a slot is still free
