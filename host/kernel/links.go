@@ -130,11 +130,7 @@ func parseLink(body []byte) Link {
 		case unix.IFLA_PARENT_DEV_BUS_NAME:
 			onPCI = text(value) == "pci"
 		case unix.IFLA_LINKINFO:
-			for kind, value := range attributes(value) {
-				if kind == unix.IFLA_INFO_KIND {
-					link.Kind = text(value)
-				}
-			}
+			parseLinkInfo(&link, value)
 		case unix.IFLA_PROP_LIST:
 			for kind, value := range attributes(value) {
 				if kind == unix.IFLA_ALT_IFNAME {
@@ -151,6 +147,25 @@ func parseLink(body []byte) Link {
 		link.Device = ""
 	}
 	return link
+}
+
+func parseLinkInfo(link *Link, data []byte) {
+	inBond := false
+	for kind, value := range attributes(data) {
+		switch kind {
+		case unix.IFLA_INFO_KIND:
+			link.Kind = text(value)
+		case unix.IFLA_INFO_SLAVE_KIND:
+			inBond = text(value) == "bond"
+		case unix.IFLA_INFO_SLAVE_DATA:
+			// On a kernel without IFLA_PERM_ADDRESS, only the bond knows the address that it replaced.
+			for kind, value := range attributes(value) {
+				if inBond && kind == unix.IFLA_BOND_SLAVE_PERM_HWADDR && link.PermMAC == "" {
+					link.PermMAC = net.HardwareAddr(value).String()
+				}
+			}
+		}
+	}
 }
 
 // byIndex names a link to the library in a way that spares its look-up.

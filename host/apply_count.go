@@ -1,0 +1,150 @@
+package host
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"syscall"
+
+	"github.com/sriovd/sriovd/host/inventory"
+)
+
+// layout is what can be changed only at the cost of all VFs.
+type layout struct {
+	count   int
+	eswitch *inventory.Eswitch // nil: unknown
+}
+
+// newLayout returns nil if the VFs can stay. It refuses what is sure to fail once they are gone.
+func (w *pfWork) newLayout() (*layout, error) {
+	want := w.want
+	count := valueOr(want.NumVFs, len(w.vfs))
+	for _, vf := range want.VFs {
+		if vf.Index < 0 || vf.Index >= count {
+			return nil, fmt.Errorf("it has no VF %d; raise num_vfs or narrow the range", vf.Index)
+		}
+	}
+	if slices.ContainsFunc(want.VFs, wantsVFIO) {
+		if groups, _ := w.kernel.ReadDir(iommuGroups); len(groups) == 0 {
+			return nil, errors.New("vfio-pci needs an IOMMU, and none is active; turn it on in the firmware's setup and the kernel's arguments")
+		}
+		if !w.kernel.Exists(pciDrivers + "/" + string(inventory.VFIO)) {
+			return nil, errors.New("the vfio-pci module is not loaded; install it")
+		}
+	}
+	if w.link.MaxMTU > 0 && valueOr(want.MTU, 0) > w.link.MaxMTU {
+		return nil, fmt.Errorf("mtu is %d, but driver %s allows %d; lower it", *want.MTU, w.pf.Driver, w.link.MaxMTU)
+	}
+	if count == len(w.vfs) && want.Eswitch == nil {
+		return nil, nil
+	}
+	total, _ := w.read(devicePath(w.pf.PCI, "sriov_totalvfs"))
+	if count > valueOr(natural(total), count) {
+		return nil, fmt.Errorf("num_vfs is %d, but the card offers %s; lower it, or raise the limit in the card's firmware (%w)", count, total, syscall.ERANGE)
+	}
+	// Some drivers fall back to legacy when their VFs go, so a mode that is not asked for is put back too.
+	mode := w.eswitch(w.pf.PCI)
+	switch {
+	case want.Eswitch == nil && count == 0:
+		return &layout{}, nil
+	case want.Eswitch == nil:
+		return &layout{count, mode}, nil
+	case mode != nil && *mode == *want.Eswitch && count == len(w.vfs):
+		return nil, nil
+	}
+	if _, err := w.kernel.Switchdev(string(w.pf.PCI)); *want.Eswitch == inventory.Switchdev && errors.Is(err, syscall.ENODEV) {
+		return nil, w.refused(`eswitch = "switchdev"`, err)
+	}
+	return &layout{count, want.Eswitch}, nil
+}
+
+// replaceVFs leaves the new VFs unbound, so that each is probed once, with its attributes in place.
+func (w *pfWork) replaceVFs(to layout, mtu int) error {
+	if len(w.vfs) > 0 {
+		w.say("removing %d VFs", len(w.vfs))
+		if err := w.guard(w.vfs...); err != nil {
+			return err
+		}
+		if err := w.setCount(0); err != nil {
+			return err
+		}
+	}
+	// mlx5 and bnxt enter switchdev with their VFs made, and ice only with none.
+	// Any other driver is asked at both moments.
+	modeLast := (w.pf.Driver == "mlx5_core" || w.pf.Driver == "bnxt_en") && valueOr(to.eswitch, "") == inventory.Switchdev
+	if !modeLast || to.count == 0 {
+		if err := w.setEswitch(to.eswitch); err != nil && (to.count == 0 || w.pf.Driver == "ice") {
+			return err
+		}
+	}
+	if err := w.setMTU(mtu); err != nil || to.count == 0 {
+		return err
+	}
+	w.say("creating %d VFs", to.count)
+	if err := w.write(w.ctx, devicePath(w.pf.PCI, "sriov_drivers_autoprobe"), "0"); err != nil {
+		return err
+	}
+	if err := w.setCount(to.count); err != nil {
+		w.fail(w.allowProbes())
+		return err
+	}
+	w.fresh = true
+	w.fail(w.setEswitch(to.eswitch)) // even then the VFs need their drivers
+	return nil
+}
+
+func (w *pfWork) setCount(count int) (err error) {
+	switch err := w.write(w.ctx, devicePath(w.pf.PCI, "sriov_numvfs"), strconv.Itoa(count)); {
+	case errors.Is(err, syscall.ENOMEM):
+		return fmt.Errorf("too little MMIO space for num_vfs = %d (%w); lower it, turn on SR-IOV and 64-bit decoding in the firmware's setup, or boot with pci=realloc", count, syscall.ENOMEM)
+	case err != nil:
+		return w.refused(fmt.Sprint("num_vfs = ", count), err)
+	}
+	if w.vfs, err = w.vfAddresses(w.pf.PCI); err != nil {
+		return err
+	}
+	if len(w.vfs) != count {
+		return fmt.Errorf("driver %s took num_vfs = %d but has %d VFs; see dmesg, and check that the PF is up", w.pf.Driver, count, len(w.vfs))
+	}
+	return nil
+}
+
+// setEswitch needs the VFs to be unbound or gone.
+func (w *pfWork) setEswitch(mode *inventory.Eswitch) error {
+	if mode == nil || valueOr(w.eswitch(w.pf.PCI), "") == *mode {
+		return nil
+	}
+	w.say("changing to %s mode", *mode)
+	if err := w.guard(w.vfs...); err != nil {
+		return err
+	}
+	if err := w.kernel.SetSwitchdev(string(w.pf.PCI), *mode == inventory.Switchdev); err != nil {
+		return w.refused(fmt.Sprintf("eswitch = %q", *mode), err)
+	}
+	// The driver may replace the PF's link with a new one, which is down and has the default MTU.
+	before := w.link
+	err := w.findLink()
+	for waits := 0; errors.Is(err, errNoLink) && waits < patience && w.sleep(w.ctx, pause) == nil; waits++ {
+		err = w.findLink()
+	}
+	if err != nil {
+		return err
+	}
+	return errors.Join(w.setMTU(before.MTU), w.setUp(before.Up))
+}
+
+// allowProbes turns autoprobe on, without which no network driver takes a VF. A crash may have left it off.
+func (w *pfWork) allowProbes() error {
+	if w.probing {
+		return nil
+	}
+	path := devicePath(w.pf.PCI, "sriov_drivers_autoprobe")
+	if on, _ := w.read(path); on != "1" {
+		if err := w.write(w.ctx, path, "1"); err != nil {
+			return err
+		}
+	}
+	w.probing = true
+	return nil
+}

@@ -1,0 +1,99 @@
+package host
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/sriovd/sriovd/host/inventory"
+)
+
+const (
+	// wholeMachine is the lane of what concerns no single PF.
+	wholeMachine inventory.PFAddress = ""
+	// grace is how long a job may take to notice that it was given up, before it counts as stuck.
+	grace = 2 * time.Second
+)
+
+// lanes runs one job a PF at a time. A system call cannot be cancelled, so a job
+// that is given up keeps its lane until it returns, and no others pile up behind it.
+type lanes struct {
+	mu   sync.Mutex
+	jobs map[inventory.PFAddress]*job
+}
+
+type job struct {
+	done    chan struct{}
+	overdue chan struct{}
+	giveUp  func() // closes overdue
+}
+
+// start runs do once the lane is free. It returns ErrStuck if an overdue job has the lane.
+func (l *lanes) start(ctx context.Context, lane inventory.PFAddress, do func()) (*job, error) {
+	j := &job{done: make(chan struct{}), overdue: make(chan struct{})}
+	j.giveUp = sync.OnceFunc(func() { close(j.overdue) })
+	for ctx.Err() == nil {
+		ahead := l.claim(lane, j)
+		if ahead == nil {
+			go func() {
+				do()
+				l.mu.Lock()
+				defer l.mu.Unlock()
+				delete(l.jobs, lane)
+				close(j.done)
+			}()
+			return j, nil
+		}
+		select {
+		case <-ahead.done:
+		case <-ctx.Done():
+		case <-ahead.overdue:
+			if l.stuck(lane) {
+				return nil, ErrStuck
+			}
+		}
+	}
+	return nil, ctx.Err()
+}
+
+func (l *lanes) claim(lane inventory.PFAddress, j *job) (ahead *job) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.jobs == nil {
+		l.jobs = map[inventory.PFAddress]*job{}
+	}
+	if ahead = l.jobs[lane]; ahead == nil {
+		l.jobs[lane] = j
+	}
+	return ahead
+}
+
+func (l *lanes) stuck(lane inventory.PFAddress) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if j := l.jobs[lane]; j != nil {
+		select {
+		case <-j.overdue:
+			return true
+		default:
+		}
+	}
+	return false
+}
+
+// within returns what do returns, or an error as soon as ctx ends.
+func within[T any](ctx context.Context, l *lanes, lane inventory.PFAddress, do func() (T, error)) (T, error) {
+	var result, none T
+	var failed error
+	j, err := l.start(ctx, lane, func() { result, failed = do() })
+	if err != nil {
+		return none, err
+	}
+	select {
+	case <-j.done:
+		return result, failed
+	case <-ctx.Done():
+		time.AfterFunc(grace, j.giveUp)
+		return none, ctx.Err()
+	}
+}

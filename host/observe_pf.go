@@ -1,0 +1,127 @@
+package host
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/sriovd/sriovd/host/inventory"
+	"github.com/sriovd/sriovd/host/kernel"
+)
+
+var errVFsChanging = errors.New("its VFs are being created or removed")
+
+// identify reads what a PF is, if the device is one.
+func (s *survey) identify(address inventory.PFAddress) (inventory.PF, bool) {
+	total, err := s.read(devicePath(address, "sriov_totalvfs"))
+	if errors.Is(err, fs.ErrNotExist) {
+		return inventory.PF{}, false
+	}
+	class, classErr := s.read(devicePath(address, "class"))
+	if classErr == nil && !strings.HasPrefix(class, "0x02") && !strings.HasPrefix(class, "0x0c06") {
+		return inventory.PF{}, false // a GPU, a disk or an accelerator
+	}
+	vendor, vendorErr := s.read(devicePath(address, "vendor"))
+	device, deviceErr := s.read(devicePath(address, "device"))
+	pf := inventory.PF{
+		PCI: address, Vendor: strings.TrimPrefix(vendor, "0x"), Device: strings.TrimPrefix(device, "0x"),
+		Driver: s.target(devicePath(address, "driver")), LinkType: inventory.Ethernet, AltNames: []string{}, VFs: []inventory.VF{},
+	}
+	pf.TotalVFs, _ = strconv.Atoi(total)
+	link, found := s.pfLink(s.links, address)
+	if link.InfiniBand || (!found && (strings.HasPrefix(class, "0x0207") || strings.HasPrefix(class, "0x0c06"))) {
+		pf.LinkType = inventory.InfiniBand
+	}
+	if found {
+		pf.Name, pf.Up, pf.MTU, pf.MaxMTU = link.Name, link.Up, link.MTU, link.MaxMTU
+		pf.AltNames, pf.MAC = append(pf.AltNames, link.AltNames...), permanentAddress(link)
+		pf.HostVia, pf.HostUse = s.hostUse[link.Index]
+	} else if names, err := s.kernel.ReadDir(devicePath(address, "net")); err == nil && len(names) == 0 {
+		pf.Unreadable = "its link is in another network namespace"
+	}
+	if err := cmp.Or(err, classErr, vendorErr, deviceErr); err != nil {
+		pf.Unreadable = err.Error()
+	}
+	return pf, true
+}
+
+// permanentAddress is, on InfiniBand, the port GUID with which the link's address ends.
+func permanentAddress(link kernel.Link) inventory.MAC {
+	address := cmp.Or(link.PermMAC, link.MAC)
+	return inventory.MAC(address[max(0, len(address)-len("00:11:22:33:44:55:66:77")):])
+}
+
+// details adds what only the PF's driver can tell, and the VFs.
+func (s *survey) details(pf inventory.PF) (inventory.PF, error) {
+	addresses, err := s.vfAddresses(pf.PCI)
+	if err != nil {
+		return pf, err
+	}
+	var attributes []kernel.VF
+	if pf.Name != "" {
+		if attributes, err = s.kernel.VFs(s.links.byName[pf.Name].Index); err != nil {
+			return pf, err
+		}
+		pf.Eswitch = s.eswitch(pf.PCI)
+	}
+	if len(attributes) > len(addresses) {
+		return pf, errVFsChanging
+	}
+	if pf.Eswitch != nil && *pf.Eswitch == inventory.Switchdev {
+		if on, err := s.kernel.TCOffload(pf.Name); err == nil {
+			pf.TCOffload = &on
+		}
+	}
+	if len(addresses) == 0 {
+		return pf, nil
+	}
+	numa, _ := s.read(devicePath(pf.PCI, "numa_node"))
+	rdma := s.kernel.Exists(devicePath(pf.PCI, "infiniband"))
+	pf.VFs = make([]inventory.VF, len(addresses))
+	for index, address := range addresses {
+		vf := &pf.VFs[index]
+		vf.Index, vf.PCI, vf.NUMANode = index, address, natural(numa)
+		if index < len(attributes) {
+			vf.VFAttrs = observedAttributes(attributes[index], pf.LinkType)
+		}
+		if err := s.observeVF(vf); err != nil {
+			return pf, err
+		}
+		if rdma && vf.Driver != "" && !isVFIO(vf.Driver) {
+			s.observeRDMA(vf)
+		}
+	}
+	return pf, nil
+}
+
+// vfAddresses counts a PF's VFs by their links: reading sriov_numvfs would block behind a write.
+func (h *Host) vfAddresses(pf inventory.PFAddress) ([]inventory.VFAddress, error) {
+	names, err := h.kernel.ReadDir(devicePath(pf, ""))
+	if err != nil {
+		return nil, err
+	}
+	names = slices.DeleteFunc(names, func(name string) bool { return !strings.HasPrefix(name, "virtfn") })
+	addresses := make([]inventory.VFAddress, len(names))
+	for index := range addresses {
+		addresses[index] = inventory.VFAddress(h.target(devicePath(pf, "virtfn"+strconv.Itoa(index))))
+		if addresses[index] == "" {
+			return nil, errVFsChanging
+		}
+	}
+	return addresses, nil
+}
+
+// eswitch returns nil if the mode is unknown, as it is without root.
+func (h *Host) eswitch(pf inventory.PFAddress) *inventory.Eswitch {
+	switch on, err := h.kernel.Switchdev(string(pf)); {
+	case err != nil && !errors.Is(err, syscall.ENODEV) && !errors.Is(err, syscall.EOPNOTSUPP):
+		return nil
+	case on:
+		return new(inventory.Switchdev)
+	}
+	return new(inventory.Legacy)
+}

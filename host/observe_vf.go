@@ -1,0 +1,87 @@
+package host
+
+import (
+	"strings"
+
+	"github.com/sriovd/sriovd/host/inventory"
+	"github.com/sriovd/sriovd/host/kernel"
+)
+
+// isVFIO also knows a vendor's variant, such as mlx5_vfio_pci.
+func isVFIO(driver string) bool { return strings.Contains(driver, "vfio") }
+
+// isNetworkDriver is true of a driver that gives a VF a link.
+func isNetworkDriver(driver string) bool {
+	return driver != "" && driver != "pci-stub" && !isVFIO(driver) && !strings.Contains(driver, "uio")
+}
+
+func (s *survey) observeVF(vf *inventory.VF) error {
+	vf.Driver = s.target(devicePath(vf.PCI, "driver"))
+	vf.IOMMUGroup = natural(s.target(devicePath(vf.PCI, "iommu_group")))
+	if isNetworkDriver(vf.Driver) {
+		if link, found := s.vfLink(s.links, vf.PCI); found {
+			vf.Name, vf.MTU = link.Name, &link.MTU
+			vf.HostVia, vf.HostUse = s.hostUse[link.Index]
+			return nil
+		}
+	}
+	held, err := s.holders.of(vf.PCI, vf.Driver)
+	if held != nil {
+		vf.InUse, vf.Holder, vf.HeldByHost = true, held.name, held.host
+	}
+	return err
+}
+
+func observedAttributes(vf kernel.VF, linkType inventory.LinkType) inventory.VFAttrs {
+	var attrs inventory.VFAttrs
+	if states := linkStates(); int(vf.LinkState) < len(states) {
+		attrs.LinkState = &states[vf.LinkState]
+	}
+	if linkType == inventory.InfiniBand {
+		// The port's is set last, so a change that was cut short shows as not made.
+		if vf.PortGUID != "" {
+			attrs.GUID = new(inventory.GUID(vf.PortGUID))
+		}
+		return attrs
+	}
+	attrs.MAC, attrs.Trust, attrs.SpoofCheck = new(inventory.MAC(vf.MAC)), vf.Trust, vf.SpoofCheck
+	attrs.VLAN, attrs.VLANQoS, attrs.VLANProto = &vf.VLAN.ID, &vf.VLAN.QoS, new(inventory.Dot1Q)
+	if vf.VLAN.Proto == kernel.Proto8021AD {
+		*attrs.VLANProto = inventory.Dot1AD
+	}
+	attrs.MinTxRate, attrs.MaxTxRate = &vf.Rate.Min, &vf.Rate.Max
+	return attrs
+}
+
+// linkStates is indexed by the kernel's numbers.
+func linkStates() []inventory.LinkState {
+	return []inventory.LinkState{kernel.VFLinkAuto: inventory.LinkAuto, kernel.VFLinkUp: inventory.LinkUp, kernel.VFLinkDown: inventory.LinkDown}
+}
+
+func (s *survey) observeRDMA(vf *inventory.VF) {
+	names, _ := s.kernel.ReadDir(devicePath(vf.PCI, "infiniband"))
+	if len(names) == 0 {
+		return
+	}
+	vf.RDMA = &inventory.RDMA{Name: names[0]}
+	for _, class := range []string{"infiniband_verbs", "infiniband_mad"} {
+		devices, _ := s.kernel.ReadDir(devicePath(vf.PCI, class))
+		for _, device := range devices {
+			vf.RDMA.Devices = append(vf.RDMA.Devices, "/dev/infiniband/"+device)
+		}
+	}
+	if s.kernel.Exists("/dev/infiniband/rdma_cm") {
+		vf.RDMA.Devices = append(vf.RDMA.Devices, "/dev/infiniband/rdma_cm")
+	}
+	if vf.GUID != nil {
+		return
+	}
+	// sysfs writes a GUID as four groups of four digits.
+	if guid, _ := s.read(devicePath(vf.PCI, "infiniband/"+names[0]+"/node_guid")); len(guid) == len("0000:0000:0000:0000") {
+		var bytes []string
+		for group := 0; group < len(guid); group += 5 {
+			bytes = append(bytes, guid[group:group+2], guid[group+2:group+4])
+		}
+		vf.GUID = new(inventory.GUID(strings.Join(bytes, ":")))
+	}
+}
