@@ -18,8 +18,8 @@ type Facts struct {
 	Impact   plan.Impact
 	// Scope is the drain that the plan needs, and Admitted the one that has already been let in.
 	Scope, Admitted plan.Scope
-	// Undoing is set for the way back to the applied state, which needs no approval.
-	Undoing bool
+	// Exempt is set for what needs no approval: the way back, and finishing what was approved.
+	Exempt bool
 
 	Node, Pool             string
 	NodePaused, PoolPaused bool
@@ -84,7 +84,7 @@ func approval(f Facts) *Closed {
 	default:
 		return nil
 	}
-	if f.Impact < from || f.Undoing || f.Approved == f.Settings.Hash {
+	if f.Impact < from || f.Exempt || f.Approved == f.Settings.Hash {
 		return nil
 	}
 	return &Closed{Reason: status.ApprovalNeeded, Message: fmt.Sprintf(

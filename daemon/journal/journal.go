@@ -104,6 +104,12 @@ func Open(files Files, clock clock.PassiveClock) (*Journal, error) {
 	return j, nil
 }
 
+// OpenReadOnly returns a journal whose edits stay in memory.
+func OpenReadOnly(files Files, clock clock.PassiveClock) (*Journal, error) {
+	contents, err := Read(files)
+	return &Journal{clock: clock, unlock: func() {}, Contents: contents, Refusal: errors.New("it is open for reading")}, err
+}
+
 // Close lets another process write.
 func (j *Journal) Close() { j.unlock() }
 

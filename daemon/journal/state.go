@@ -57,8 +57,10 @@ type Operation struct {
 	BootID string `json:"boot_id"`
 	// Local is set if it began without a slot: at boot, or on a host with no cluster.
 	Local bool `json:"local,omitempty"`
+	// Namespace is where its Lease is, whatever the config says meanwhile.
+	Namespace string `json:"namespace"`
 
-	// Target is the goal, or the applied state once the operation has failed or was abandoned.
+	// Target is the goal, or the applied state once the operation has failed or is giving back what it took.
 	Target plan.State `json:"target"`
 	Intent string     `json:"intent"`
 	Hash   string     `json:"hash"`
@@ -80,12 +82,13 @@ type Operation struct {
 	// HostUse is set if it changed something that carries the host's own traffic.
 	HostUse bool      `json:"host_use,omitempty"`
 	Undo    plan.Undo `json:"undo,omitzero"`
-	// Attempts counts the tries at the present steps that ended without their holding.
-	Attempts int `json:"attempts,omitempty"`
+	// Attempts counts the tries at the present steps, and LastError says how the latest ended.
+	Attempts  int    `json:"attempts,omitempty"`
+	LastError string `json:"last_error,omitempty"`
+	// Crashes counts the reboots that it did not ask for, once it had changed the host.
+	Crashes int `json:"crashes,omitempty"`
 
-	// Abandoned says why it is giving back what it took, with no failure.
-	Abandoned string   `json:"abandoned,omitempty"`
-	Failure   *Failure `json:"failure,omitempty"`
+	Failure *Failure `json:"failure,omitempty"`
 }
 
 // Failure is why an operation rolled back.
@@ -94,9 +97,14 @@ type Failure struct {
 	Message string        `json:"message"`
 	// Rollback says why the applied state is not back, if the attempt has ended so.
 	Rollback string `json:"rollback,omitempty"`
+	// Kept is set if there was no applied state to go back to.
+	Kept bool `json:"kept,omitempty"`
 	// Recovered is set once the applied state is back and verified.
 	Recovered bool `json:"recovered,omitempty"`
 }
+
+// UnderWay reports whether there is an operation, and it is past its gates.
+func (op *Operation) UnderWay() bool { return op != nil && op.Phase != status.Waiting }
 
 // clone copies what an edit may change in place.
 func (s State) clone() State {

@@ -218,3 +218,10 @@ func Compare(in Comparison) Plan {
 	c.compareSysctls()
 	return c.plan
 }
+
+// RemakesVFs reports whether VFs come, go or change their driver.
+func (w Work) RemakesVFs() bool {
+	return slices.ContainsFunc(w.PFs, func(pf change.PF) bool {
+		return pf.NumVFs != nil || slices.ContainsFunc(pf.VFs, func(vf change.VF) bool { return vf.Driver != nil })
+	})
+}

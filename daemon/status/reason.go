@@ -52,5 +52,16 @@ const (
 const (
 	StepRefused      Reason = "StepRefused"
 	RebootDidNotHelp Reason = "RebootDidNotHelp"
+	HostCrashed      Reason = "HostCrashed"
 	VerifyTimeout    Reason = "VerifyTimeout"
 )
+
+// NeedsAttention reports whether the reason is one that will not pass without a person.
+func (r Reason) NeedsAttention() bool {
+	switch r {
+	case InvalidConfig, Problem, Drift, VFHeld, Yielded, AccessDenied, NodeMissing, KubeletSilent,
+		JournalUnwritable, HostUnreadable, PFMissing, BootHeld, RebootRefused, RebootDue:
+		return true
+	}
+	return false
+}

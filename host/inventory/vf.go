@@ -61,6 +61,8 @@ type VF struct {
 	InUse bool `json:"in_use"`
 	// Holder is who has it, such as "process testpmd (pid 812)" or "another network namespace".
 	Holder string `json:"holder,omitempty"`
+	// HolderPod is the UID of the holder's pod, where its cgroup shows one.
+	HolderPod string `json:"holder_pod,omitempty"`
 	// HeldByHost is set if the holder is known to be outside every pod, so that no drain can remove it.
 	HeldByHost bool   `json:"held_by_host,omitempty"`
 	HostUse    bool   `json:"host_use,omitempty"` // as for a PF

@@ -1,0 +1,47 @@
+package daemon
+
+import (
+	"net"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"github.com/sriovd/sriovd/daemon/status"
+)
+
+// metricsServer listens where metrics.listen says, and follows it when it changes.
+type metricsServer struct {
+	address string
+	server  *http.Server
+	current atomic.Pointer[status.Status]
+	// err says why it does not listen. An address may not exist yet at boot, so each turn tries again.
+	err error
+}
+
+func (m *metricsServer) serve(d *daemon, s status.Status) {
+	m.current.Store(&s)
+	address := d.config.settings.Metrics.Listen
+	if address == m.address && m.err == nil {
+		return
+	}
+	m.stop()
+	if m.address, m.err = address, nil; address == "" {
+		return
+	}
+	var listener net.Listener
+	if listener, m.err = net.Listen("tcp", address); m.err != nil {
+		return
+	}
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", status.Metrics(func() status.Status { return *m.current.Load() }, d.Clock))
+	server := &http.Server{Handler: mux, ReadTimeout: 10 * time.Second, WriteTimeout: 10 * time.Second, IdleTimeout: 5 * time.Minute}
+	m.server = server
+	go func() { _ = server.Serve(listener) }() // it ends with Close
+}
+
+func (m *metricsServer) stop() {
+	if m.server != nil {
+		_ = m.server.Close()
+		m.server = nil
+	}
+}

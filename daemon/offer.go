@@ -1,0 +1,212 @@
+package daemon
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/sriovd/sriovd/daemon/journal"
+	"github.com/sriovd/sriovd/daemon/plan"
+	"github.com/sriovd/sriovd/daemon/status"
+	"github.com/sriovd/sriovd/host/inventory"
+	"github.com/sriovd/sriovd/kube/deviceplugin"
+	"github.com/sriovd/sriovd/kube/drain"
+)
+
+// plugin is the built-in device plugin. It runs from the first offer on.
+type plugin struct {
+	server *deviceplugin.Server
+	cancel context.CancelFunc
+	// addresses remembers where each offered VF was, so that one that is gone can be called unhealthy.
+	addresses map[vfPlace]inventory.VFAddress
+	withdrawn map[inventory.VFAddress]bool
+}
+
+type vfPlace struct {
+	pf    inventory.PFAddress
+	index int
+}
+
+func (p *plugin) stop() {
+	if p.server != nil {
+		p.cancel()
+		<-p.server.Done()
+		p.server = nil
+	}
+}
+
+func (p *plugin) recent() []deviceplugin.ID {
+	if p.server == nil {
+		return nil
+	}
+	return p.server.Recent()
+}
+
+func (p *plugin) resources() []deviceplugin.ResourceStatus {
+	if p.server == nil {
+		return nil
+	}
+	return p.server.Status()
+}
+
+// withdraw keeps the disturbed VFs from new pods, from the end of this turn for as long as turns ask for it.
+// It reports whether that was so already when this turn asked who holds them.
+func (t *turn) withdraw(steps plan.Steps) (already bool) {
+	already = true
+	for _, vf := range steps.Disturbed() {
+		t.withdrawn[vf.PCI] = true
+		already = already && t.plugin.withdrawn[vf.PCI]
+	}
+	return already
+}
+
+// offer tells kubelet which VFs there are.
+func (t *turn) offer(o outcome) {
+	p := &t.plugin
+	if t.inventory == nil {
+		return
+	}
+	if o.atOnce {
+		maps.Copy(t.withdrawn, p.withdrawn)
+	}
+	before := p.withdrawn
+	p.withdrawn = t.withdrawn
+	if !t.settings.DevicePlugin.Builtin {
+		p.stop()
+		return
+	}
+	devices := t.devices()
+	if p.server == nil && len(devices) > 0 {
+		ctx, cancel := context.WithCancel(t.life)
+		p.server, p.cancel = deviceplugin.Start(ctx, deviceplugin.Options{Root: t.Root, Log: t.Log, Clock: t.Clock, Changed: t.wake}), cancel
+	}
+	if p.server != nil {
+		// No VF is on offer for a moment that was not before, or is not to be after.
+		p.server.Withdraw(append(deviceIDs(before), deviceIDs(p.withdrawn)...))
+		p.server.Offer(devices)
+		p.server.Withdraw(deviceIDs(p.withdrawn))
+	}
+}
+
+func deviceIDs(vfs map[inventory.VFAddress]bool) []deviceplugin.ID {
+	var ids []deviceplugin.ID
+	for address := range vfs {
+		ids = append(ids, deviceplugin.ID(address))
+	}
+	return ids
+}
+
+func (t *turn) devices() []deviceplugin.Device {
+	var devices []deviceplugin.Device
+	state, addresses := t.inForce(), map[vfPlace]inventory.VFAddress{}
+	for _, address := range state.Addresses() {
+		pf, wanted := t.inventory.PF(address), state.PFs[address].VFs
+		for _, index := range slices.Sorted(maps.Keys(wanted)) {
+			want, place := wanted[index], vfPlace{address, index}
+			switch last, known := t.plugin.addresses[place]; {
+			case want.Offer == nil || want.ForHost:
+			case pf != nil && index < len(pf.VFs):
+				addresses[place] = pf.VFs[index].PCI
+				devices = append(devices, device(pf, &pf.VFs[index], want))
+			case known:
+				addresses[place] = last
+				devices = append(devices, deviceplugin.Device{ID: deviceplugin.ID(last), Resource: want.Offer.Resource})
+			}
+		}
+	}
+	t.plugin.addresses = addresses
+	return devices
+}
+
+func device(pf *inventory.PF, vf *inventory.VF, want plan.VF) deviceplugin.Device {
+	onVFIO := vf.Driver == string(inventory.VFIO)
+	d := deviceplugin.Device{ID: deviceplugin.ID(vf.PCI), Resource: want.Offer.Resource, VhostNet: want.Offer.VhostNet}
+	d.Healthy = pf.Usable() && vf.Driver != "" && !vf.HeldByHost && (vf.InUse || !vf.HostUse) &&
+		(want.Driver == nil || onVFIO == (*want.Driver == inventory.VFIO)) && (!onVFIO || vf.IOMMUGroup != nil)
+	if !want.Offer.ExcludeTopology {
+		d.NUMA = vf.NUMANode
+	}
+	if onVFIO {
+		d.VFIOGroup = vf.IOMMUGroup
+	}
+	if want.Offer.RDMA && vf.RDMA != nil {
+		d.RDMA = &deviceplugin.RDMA{Name: vf.RDMA.Name, Devices: vf.RDMA.Devices}
+	} else if want.Offer.RDMA && !vf.InUse {
+		d.Healthy = false // in use, its RDMA device may be in the pod's namespace
+	}
+	return d
+}
+
+// notAllocatable names a resource of which the Node shows less than the state in force offers.
+func (t *turn) notAllocatable() string {
+	settings := t.settings.DevicePlugin
+	if !settings.Builtin && settings.RestartPods == nil {
+		return ""
+	}
+	if t.state().PluginRestartDue {
+		return "the other device plugin has yet to be restarted"
+	}
+	want := map[string]int64{}
+	for _, d := range t.devices() {
+		if !settings.Builtin {
+			want[d.Resource] = 1 // which VFs it offers is up to its own config
+		} else if d.Healthy {
+			want[d.Resource]++
+		} else {
+			want[d.Resource] = max(want[d.Resource], 0)
+		}
+	}
+	for _, resource := range slices.Sorted(maps.Keys(want)) {
+		if have := t.view.Node.Allocatable[resource]; have < max(want[resource], 1) {
+			return fmt.Sprintf("the Node has %d of %d %s allocatable; `sriovd status` shows the device plugin's side", have, max(want[resource], 1), resource)
+		}
+	}
+	return ""
+}
+
+// changesOtherPluginsVFs reports whether a plugin that scans once would miss these steps. At boot it has yet to start.
+func (t *turn) changesOtherPluginsVFs(steps plan.Steps) bool {
+	return t.settings.DevicePlugin.RestartPods != nil && !t.booting && steps.Work().RemakesVFs()
+}
+
+// restartOtherPlugin deletes the other plugin's pod on this node, once the VFs have come to rest.
+func (t *turn) restartOtherPlugin() error {
+	selector, op := t.settings.DevicePlugin.RestartPods, t.op()
+	if !t.state().PluginRestartDue || t.job != nil || (op.UnderWay() && !op.Programmed) {
+		return nil
+	}
+	pods, err := t.cluster.pods.List(t.requests)
+	if err != nil {
+		return err
+	}
+	for _, pod := range pods {
+		if selector == nil || pod.Terminating || !selector.Matches(labels.Set(pod.Labels)) {
+			continue
+		}
+		switch result := t.cluster.pods.Delete(t.requests, pod); result.Verdict {
+		case drain.Unanswered, drain.Refused:
+			return fmt.Errorf("cannot restart the device plugin: %s", result.Message)
+		default:
+			t.log().Info(fmt.Sprintf("restarting pod %s, so that it sees the new VFs", pod))
+		}
+	}
+	t.journal.Note("restarted the other device plugin", func(s *journal.State) { s.PluginRestartDue = false })
+	t.wake()
+	return nil
+}
+
+func (t *turn) resourceStatus() (resources []status.Resource, warnings []string) {
+	for _, r := range t.plugin.resources() {
+		resources = append(resources, status.Resource{Name: r.Resource, Healthy: r.Healthy, Registered: r.Registered})
+		if r.Rival != "" {
+			warnings = append(warnings, fmt.Sprintf("%s is also offered by another plugin (%s); remove that, or set device_plugin.builtin = false", r.Resource, r.Rival))
+		}
+		if r.Problem != "" {
+			warnings = append(warnings, r.Resource+": "+r.Problem)
+		}
+	}
+	return resources, warnings
+}

@@ -1,0 +1,126 @@
+package daemon
+
+import (
+	"github.com/sriovd/sriovd/daemon/journal"
+	"github.com/sriovd/sriovd/daemon/plan"
+	"github.com/sriovd/sriovd/daemon/status"
+	"github.com/sriovd/sriovd/kube"
+)
+
+// giveBack returns whatever this node holds and does not need, in the journal or not. It returns nil once there is nothing.
+func (t *turn) giveBack() *outcome {
+	marked := t.view.Node != nil && t.view.Node.Marked
+	held := marked || len(t.leases.Own) > 0
+	switch op := t.op(); {
+	case t.journal.Refusal != nil || (op == nil && !held):
+		// A journal that cannot be read may have good reasons for a slot.
+		return nil
+	case op == nil:
+		// Nothing says what was done under it, so the node has to prove its health.
+		t.journal.Note("found a slot or cordon that no operation accounts for", func(s *journal.State) {
+			s.Operation = t.newOperation()
+			s.Operation.Namespace, s.Operation.Cordoned, s.Operation.Touched = t.cluster.namespace, marked, true
+		})
+	case !held && !op.Cordoned && !op.PoolPaused && op.Staged == nil:
+		t.journal.Note("", func(s *journal.State) { s.Operation = nil })
+		return nil
+	}
+	applied := t.state().Applied
+	t.note("", func(op *journal.Operation) { op.Target, op.Intent, op.Admitted = applied, "", plan.Nobody })
+	if o := t.unstage(); o != nil {
+		return o
+	}
+	if o := t.unhealthy(); o != nil {
+		o.phase = status.Verifying
+		return o
+	}
+	return new(t.finish("gave back the slot", func(*journal.State) {}))
+}
+
+// unstage takes back boot settings that were staged and never booted.
+func (t *turn) unstage() *outcome {
+	steps := t.kept.Steps.Of(plan.Stage)
+	switch {
+	case t.nextBootErr != nil && t.op().Staged != nil:
+		return new(t.waitFor(status.HostUnreadable, "cannot read the next boot entry: "+t.nextBootErr.Error()).after(holderRecheck))
+	case len(steps) == 0 || (t.op().Staged == nil && !t.op().Touched):
+		t.note("", func(op *journal.Operation) { op.Staged = nil })
+		return nil
+	case t.now.Before(t.phase.notBefore):
+		return new(t.waitFor(status.Retrying, "cannot take back the staged boot settings: "+t.op().LastError).after(t.phase.notBefore.Sub(t.now)))
+	}
+	return new(t.attempt(t.waitFor(status.Staging, "taking back the staged boot settings"), steps, t.kept))
+}
+
+// uncordon lifts our cordon and our pause of the MachineConfigPool. It returns nil once neither can be there or land later.
+func (t *turn) uncordon() *outcome {
+	op := t.op()
+	if op.Cordoned || (t.view.Node != nil && t.view.Node.Marked) {
+		if o := t.offline(); o != nil {
+			return o
+		}
+		if err := t.liftCordon(); err != nil {
+			return new(t.requestFailed(err))
+		}
+		t.note("uncordoned", func(op *journal.Operation) { op.Cordoned = false })
+	}
+	return t.resumePool()
+}
+
+func (t *turn) liftCordon() error {
+	client := t.cluster.client
+	node, err := client.GetNode(t.requests)
+	if err == nil && node != nil && !node.Marked {
+		// A cordon whose reply was lost may be on its way still. A newer resourceVersion stops it.
+		if err = client.Fence(t.requests); err == nil {
+			node, err = client.GetNode(t.requests)
+		}
+	}
+	if err != nil || node == nil || !node.Marked {
+		return err
+	}
+	keep := node.Annotations[kube.AnnotationKeepCordoned] == "true"
+	if err := client.Uncordon(t.requests, node, keep); err != nil {
+		return err
+	}
+	if node.Cordon == kube.CordonOurs && !keep {
+		t.log().Info("uncordoned the node")
+	}
+	return nil
+}
+
+func (t *turn) resumePool() *outcome {
+	if !t.op().PoolPaused {
+		return nil
+	}
+	if err := t.cluster.pools.Resume(t.requests); err != nil {
+		return new(t.requestFailed(err))
+	}
+	t.phase.poolHeld = false
+	t.note("resumed the MachineConfigPool", func(op *journal.Operation) { op.PoolPaused = false })
+	return nil
+}
+
+// finish uncordons, records the result, and releases the slot, in that order.
+func (t *turn) finish(message string, record func(*journal.State)) outcome {
+	if o := t.uncordon(); o != nil {
+		return *o
+	}
+	// From here on the operation is only a slot to give back.
+	t.journal.Note("", func(s *journal.State) {
+		record(s)
+		*s.Operation = journal.Operation{
+			ID: s.Operation.ID, Phase: status.Waiting, BootID: s.Operation.BootID, Local: s.Operation.Local,
+			Namespace: s.Operation.Namespace, Undo: plan.Undo{Cmdline: t.inventory.Cmdline},
+		}
+	})
+	t.phase = phaseMemory{}
+	if !t.alone() {
+		if err := t.cluster.slots.Release(t.requests); err != nil {
+			return t.requestFailed(err)
+		}
+	}
+	t.log().Info(message)
+	t.journal.Note(message, func(s *journal.State) { s.Operation = nil })
+	return proceed()
+}

@@ -1,0 +1,169 @@
+package daemon
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"github.com/sriovd/sriovd/daemon/config"
+	"github.com/sriovd/sriovd/daemon/journal"
+	"github.com/sriovd/sriovd/daemon/plan"
+	"github.com/sriovd/sriovd/daemon/status"
+	"github.com/sriovd/sriovd/host/inventory"
+	"github.com/sriovd/sriovd/kube"
+	"github.com/sriovd/sriovd/kube/deviceplugin"
+	"github.com/sriovd/sriovd/kube/slot"
+	"github.com/sriovd/sriovd/systemd"
+)
+
+// systemBudget bounds a question to systemd or kubelet.
+const systemBudget = 5 * time.Second
+
+// turn is one pass of the loop: what it saw, and what follows from that.
+type turn struct {
+	*daemon
+	requests context.Context
+	now      time.Time
+	settings *config.Settings
+	booting  bool
+
+	view   kube.Snapshot
+	leases slot.View
+
+	// inventory is nil if the host was not looked at.
+	inventory *inventory.Inventory
+	// nextBootErr says why the bootloader could not be read.
+	nextBootErr error
+	holdings    []deviceplugin.Holding
+	// holdersErr says why it is unknown which VFs kubelet has given out.
+	holdersErr error
+
+	goal plan.Goal
+	// plan leads to the target of the operation under way, or else to the goal.
+	plan plan.Plan
+	// kept leads back to the state in force, and so holds the drift.
+	kept plan.Plan
+
+	// counted is since when the phase's timeout has been running, if it has.
+	counted    time.Time
+	withdrawn  map[inventory.VFAddress]bool
+	requestErr error
+	pause      time.Duration
+}
+
+// outcome is how a turn ended: what to tell people, and when to look again.
+type outcome struct {
+	phase  status.Phase
+	reason status.Reason
+	// message goes on the Node and in the log when it changes. detail is what changes too often for that.
+	message, detail string
+	again           time.Duration // 0: when something happens
+	// passing is set for a wait that is too short to be news.
+	passing bool
+	// atOnce is set if there is more to do, and nothing to tell yet.
+	atOnce bool
+}
+
+// proceed asks for the next turn at once.
+func proceed() outcome { return outcome{atOnce: true} }
+
+// waitFor is an outcome in the present phase.
+func (t *turn) waitFor(reason status.Reason, message string) outcome {
+	phase := status.Waiting
+	if op := t.op(); op != nil {
+		phase = op.Phase
+	}
+	return outcome{phase: phase, reason: reason, message: message}
+}
+
+func (o outcome) after(pause time.Duration) outcome {
+	o.again = pause
+	return o
+}
+
+func (t *turn) lookAgainIn(pause time.Duration) {
+	if pause > 0 {
+		t.pause = min(t.pause, pause)
+	}
+}
+
+func (d *daemon) newTurn() (*turn, context.CancelFunc) {
+	requests, done := context.WithTimeout(d.life, requestBudget)
+	return &turn{
+		daemon: d, requests: requests, now: d.Clock.Now(), settings: d.config.settings,
+		withdrawn: map[inventory.VFAddress]bool{}, pause: resync,
+	}, done
+}
+
+// turn takes one step, and returns how long to sleep unless something happens.
+func (d *daemon) turn() time.Duration {
+	if d.config.changed.Swap(false) {
+		d.loadConfig()
+	}
+	busy := d.jobRunning()
+	t, done := d.newTurn()
+	defer done()
+	t.booting = d.stillBooting()
+	t.observeCluster()
+
+	var o outcome
+	if busy {
+		o = d.job.outcome()
+	} else {
+		t.counted, d.phase.counting = d.phase.counting, time.Time{}
+		o = t.decide()
+		t.offer(o)
+	}
+	if o.atOnce || d.life.Err() != nil {
+		return 0
+	}
+	t.publish(o)
+	t.lookAgainIn(o.again)
+	return t.pause
+}
+
+func (d *daemon) state() *journal.State { return &d.journal.State }
+
+// op is the journal's operation, or nil. Edits replace it, so ask again after one.
+func (d *daemon) op() *journal.Operation { return d.journal.State.Operation }
+
+// note edits the operation, whether or not that can be written.
+func (d *daemon) note(message string, edit func(*journal.Operation)) {
+	d.journal.Note(message, func(s *journal.State) { edit(s.Operation) })
+}
+
+// announce records what is about to be done. Unless it returns nil, that must not be done.
+func (t *turn) announce(message string, edit func(*journal.Operation)) *outcome {
+	if err := t.journal.Commit(message, func(s *journal.State) { edit(s.Operation) }); err != nil {
+		return new(t.unwritable(err))
+	}
+	return nil
+}
+
+func (t *turn) unwritable(err error) outcome {
+	return t.waitFor(status.JournalUnwritable, "no change starts while the journal cannot be written: "+err.Error()).after(10 * time.Second)
+}
+
+func (t *turn) kubelet() (systemd.KubeletState, error) {
+	if t.booting {
+		return systemd.KubeletState{}, nil
+	}
+	ctx, done := context.WithTimeout(t.life, systemBudget)
+	defer done()
+	return t.System.Kubelet(ctx, t.settings.Kubernetes.KubeletUnits)
+}
+
+// log returns a logger whose lines can be found by operation and phase.
+func (d *daemon) log() *slog.Logger {
+	if op := d.op(); op != nil {
+		return d.logIn(op.Phase)
+	}
+	return d.logIn(status.Idle)
+}
+
+func (d *daemon) logIn(phase status.Phase) *slog.Logger {
+	if op := d.op(); op != nil {
+		return d.Log.With("phase", string(phase), "operation", op.ID)
+	}
+	return d.Log.With("phase", string(phase))
+}

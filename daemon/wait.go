@@ -1,0 +1,70 @@
+package daemon
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/sriovd/sriovd/daemon/config"
+	"github.com/sriovd/sriovd/daemon/journal"
+	"github.com/sriovd/sriovd/daemon/status"
+)
+
+const (
+	// waitPoll is how often Wait reads the status. It is all that the wait unit adds to a boot.
+	waitPoll = 25 * time.Millisecond
+	// waitGrace lets the daemon, which has the same timeout, be the one to give up and say why.
+	waitGrace = 5 * time.Second
+)
+
+// Wait is the wait unit: it returns nil once the daemon has released kubelet.
+// It is a process of its own so that a crash of the daemon releases nothing.
+func Wait(ctx context.Context, o Options) error {
+	var last status.Status
+	moved := o.Clock.Now()
+	var boot *config.Boot
+	for {
+		now, err := status.Read(o.Machine)
+		if now.Boot.Released {
+			return nil
+		}
+		if err == nil {
+			o.System.Status(now.Line())
+			if now.Boot.Progress != last.Boot.Progress {
+				moved = o.Clock.Now()
+			}
+			last = now
+		}
+		if idle := o.Clock.Since(moved); idle > waitGrace && (boot == nil || idle-waitGrace > boot.Timeout) {
+			// The config is read late, and again each time, since an edit is the way out of a hold.
+			boot = bootSettings(o)
+			if idle-waitGrace > boot.Timeout && !boot.HoldOnFailure {
+				return giveUp(last, boot.Timeout)
+			} else if idle-waitGrace > boot.Timeout {
+				moved = o.Clock.Now()
+			}
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-o.Clock.After(waitPoll):
+		}
+	}
+}
+
+func bootSettings(o Options) *config.Boot {
+	settings, _, err := readConfig(o.ConfigPath, config.ReadOptions{RequireOwner: true})
+	if err != nil {
+		contents, _ := journal.Read(o.Machine) // without it, the defaults hold
+		settings, _ = lastValid(contents.State)
+	}
+	return &settings.Boot
+}
+
+func giveUp(last status.Status, timeout time.Duration) error {
+	said := "the daemon has not reported"
+	if last.Phase != "" {
+		said = "the daemon last said " + last.Line()
+	}
+	return fmt.Errorf("letting kubelet start after %s without progress; %s; see `journalctl -b -u sriovd`", timeout, said)
+}
