@@ -82,7 +82,7 @@ func Start(ctx context.Context, o Options) *Client {
 	defer c.mu.Unlock()
 	c.node = Watch(ctx, c.api, Source[wireNode, *Node]{
 		Path:    nodesPath,
-		Query:   func(node string) url.Values { return Named(node) },
+		Query:   Named,
 		Slim:    (*wireNode).slim,
 		Same:    sameNode,
 		Explain: c.explain,

@@ -25,11 +25,9 @@ func awaitErr(t *testing.T, c *kube.Client, text string) {
 	kt.Eventually(t, "the error says "+text, func() bool { err := c.Snapshot().Err; return err != nil && strings.Contains(err.Error(), text) })
 }
 
-func awaitNode(t *testing.T, c *kube.Client, what string, holds func(*kube.Node) bool) *kube.Node {
+func awaitNode(t *testing.T, c *kube.Client, what string, holds func(*kube.Node) bool) {
 	t.Helper()
-	var s kube.Snapshot
-	kt.Eventually(t, what, func() bool { s = c.Snapshot(); return s.Err == nil && s.Node != nil && holds(s.Node) })
-	return s.Node
+	kt.Eventually(t, what, func() bool { s := c.Snapshot(); return s.Err == nil && s.Node != nil && holds(s.Node) })
 }
 
 func named(name string) func(*kube.Node) bool {
