@@ -113,8 +113,8 @@ func Run(ctx context.Context, o Options) error {
 	defer d.journal.Close()
 	d.resume()
 	var watchers sync.WaitGroup
-	watchers.Go(func() { d.keepWatching("the config", d.watchConfig) })
-	watchers.Go(func() { d.keepWatching("the PFs", func() error { return d.host.Watch(ctx, d.wake) }) })
+	watchers.Go(d.watchConfig)
+	watchers.Go(func() { d.host.Watch(ctx, d.wake) })
 	o.System.Ready()
 
 	pulse := time.NewTicker(systemd.AliveEvery) // real time, as the watchdog's is
@@ -156,20 +156,5 @@ func (d *daemon) sleep(pause time.Duration, pulse <-chan time.Time) {
 		case <-d.life.Done():
 		}
 		return
-	}
-}
-
-// keepWatching restarts a watcher that fails. Meanwhile the resync stands in for it.
-func (d *daemon) keepWatching(what string, watch func() error) {
-	for warned := false; ; warned = true {
-		if err := watch(); err != nil && !warned && d.life.Err() == nil {
-			d.Log.Warn(fmt.Sprintf("cannot watch %s, so changes take up to %s to be noticed: %v", what, resync, err))
-		}
-		select {
-		case <-d.life.Done():
-			return
-		case <-d.Clock.After(resync):
-			d.config.changed.Store(true)
-		}
 	}
 }

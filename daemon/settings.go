@@ -32,11 +32,23 @@ func (c *configured) errors() []string {
 // absent is true on a node that has never been given a config.
 func (c *configured) absent() bool { return !c.valid && errors.Is(c.err, config.ErrNoConfig) }
 
-func (d *daemon) watchConfig() error {
-	return config.Watch(d.life, d.ConfigPath, func() {
+// watchConfig runs until the daemon stops. While the files cannot be watched, it has them read at each resync.
+func (d *daemon) watchConfig() {
+	changed := func() {
 		d.config.changed.Store(true)
 		d.wake()
-	})
+	}
+	for warned := false; ; warned = true {
+		if err := config.Watch(d.life, d.ConfigPath, changed); err != nil && !warned {
+			d.Log.Warn(fmt.Sprintf("cannot watch the config, so a change takes up to %s to be noticed: %v", resync, err))
+		}
+		select {
+		case <-d.life.Done():
+			return
+		case <-d.Clock.After(resync):
+			changed()
+		}
+	}
 }
 
 func readConfig(path string, options config.ReadOptions) (*config.Settings, []config.Source, error) {

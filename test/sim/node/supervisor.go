@@ -1,0 +1,110 @@
+package node
+
+import (
+	"context"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sriovd/sriovd/daemon"
+	"github.com/sriovd/sriovd/daemon/journal"
+)
+
+// restartDelay is the unit's RestartSec.
+const restartDelay = 2 * time.Second
+
+// supervise plays systemd, boot after boot.
+func (n *Node) supervise() {
+	defer close(n.closed)
+	for {
+		n.mu.Lock()
+		want := n.want
+		n.mu.Unlock()
+		switch {
+		case want.close:
+			return
+		case want.power:
+			n.boot()
+		default:
+			<-n.wake
+		}
+	}
+}
+
+// boot runs from power-on until the machine goes down.
+func (n *Node) boot() {
+	ctx, shutDown := context.WithCancel(context.Background())
+	_, noConfig := os.Stat(n.ConfigPath())
+	waits := noConfig == nil || n.Machine.Exists(journal.Path)
+	n.change(func() { n.booting = waits })
+	waited := make(chan struct{})
+	go func() {
+		defer close(waited)
+		if waits {
+			if err := daemon.Wait(ctx, n.daemonOptions(n.Machine, waitUnit{})); err != nil && ctx.Err() == nil {
+				n.log.Error(err.Error())
+			}
+		}
+		if ctx.Err() == nil {
+			n.startKubelet()
+		}
+	}()
+
+	clean := n.runDaemons()
+	shutDown()
+	<-waited
+	if n.kubelet != nil {
+		n.kubelet.stop()
+	}
+	n.mu.Lock()
+	clean = clean && !n.want.cut
+	n.want.reboot, n.want.cut = false, false
+	n.mu.Unlock()
+	if clean {
+		n.Machine.Reboot()
+	} else {
+		n.Machine.PowerCut()
+	}
+}
+
+// runDaemons keeps a daemon running until the machine is to go down, and reports whether that is a clean shutdown.
+func (n *Node) runDaemons() (clean bool) {
+	var running *process
+	var ended <-chan struct{}
+	var restart <-chan time.Time
+	for {
+		n.mu.Lock()
+		want := n.want
+		down := want.close || want.cut || want.reboot
+		if running == nil && restart == nil && want.daemon && !down {
+			running = n.spawn()
+			n.process, ended = running, running.ended
+		}
+		n.mu.Unlock()
+		if down {
+			running.terminate()
+			return !want.cut
+		}
+		select {
+		case <-n.wake:
+		case <-restart:
+			restart = nil
+		case <-ended:
+			running, ended, restart = nil, nil, n.opts.Clock.After(restartDelay)
+		}
+	}
+}
+
+func (n *Node) startKubelet() {
+	start := KubeletStart{BootID: n.Machine.BootID(), Cmdline: n.Machine.Cmdline(), PFs: n.Machine.PFs()}
+	n.change(func() { n.booting, n.starts = false, append(n.starts, start) })
+	if n.kubelet == nil {
+		return
+	}
+	if slices.Contains(strings.Fields(start.Cmdline), n.opts.FatalArgument) {
+		n.kubelet.crashLoop()
+	} else {
+		n.kubelet.start()
+	}
+}
