@@ -1,0 +1,111 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+
+	"golang.org/x/term"
+	"k8s.io/utils/clock"
+
+	"github.com/sriovd/sriovd/daemon"
+	"github.com/sriovd/sriovd/daemon/config"
+	"github.com/sriovd/sriovd/host"
+	"github.com/sriovd/sriovd/host/inventory"
+	"github.com/sriovd/sriovd/host/kernel"
+	"github.com/sriovd/sriovd/systemd"
+)
+
+// app is all that a command knows of the world. Tests put a simulated machine in it.
+type app struct {
+	stdin          io.Reader
+	stdout, stderr io.Writer
+	getenv         func(name string) string
+	// screen returns the size of the terminal that stdout leads to, if it does.
+	screen func() (width, height int, ok bool)
+
+	machine daemon.Machine
+	system  system
+	clock   clock.Clock
+	// root is put before the paths of kubelet's kubeconfigs and sockets.
+	root       string
+	privileged bool
+	// describe names the cards' models.
+	describe func(*inventory.Inventory)
+	// isDaemon reports whether a process is a running sriovd, and hangUp sends it SIGHUP.
+	isDaemon func(pid int) bool
+	hangUp   func(pid int) error
+
+	// configPath is the value of --config.
+	configPath string
+}
+
+type system interface {
+	daemon.System
+	OrderedBeforeKubelet(ctx context.Context, units []string) (systemd.Ordering, error)
+}
+
+func thisProcess() *app {
+	return &app{
+		stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr, getenv: os.Getenv,
+		screen: func() (int, int, bool) {
+			width, height, err := term.GetSize(int(os.Stdout.Fd()))
+			return width, height, err == nil
+		},
+		machine:    kernel.Linux{},
+		system:     systemd.New(systemd.Options{NotifySocket: systemd.TakeNotifySocket()}),
+		clock:      clock.RealClock{},
+		privileged: os.Geteuid() == 0,
+		describe:   host.Describe,
+		isDaemon:   isDaemon,
+		hangUp:     func(pid int) error { return syscall.Kill(pid, syscall.SIGHUP) },
+	}
+}
+
+// isDaemon tells a daemon from a process that has since been given its ID.
+func isDaemon(pid int) bool {
+	if pid <= 0 {
+		return false
+	}
+	cmdline, err := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid))
+	if err != nil {
+		return errors.Is(syscall.Kill(pid, 0), syscall.EPERM) // with hidepid, that is all a user can learn
+	}
+	args := strings.Split(string(cmdline), "\x00")
+	return strings.Contains(args[0], "sriovd") && slices.Contains(args[1:], "run")
+}
+
+// options is what the daemon's packages run on. A command that reports by itself logs only trouble.
+func (a *app) options() daemon.Options {
+	return daemon.Options{
+		ConfigPath: a.configPath, Machine: a.machine, System: a.system, Clock: a.clock, Root: a.root,
+		Log: slog.New(systemd.NewTextHandler(a.stderr, slog.LevelError)),
+	}
+}
+
+// loadConfig reads and checks the config. Its error is invalid input.
+func (a *app) loadConfig(options config.ReadOptions) (*config.Settings, []config.Source, error) {
+	sources, err := config.Read(a.configPath, options)
+	if err != nil {
+		return nil, nil, invalid(err)
+	}
+	settings, err := config.Parse(sources)
+	if errors.Is(err, config.ErrEmpty) {
+		err = fmt.Errorf("%s: %w", a.configPath, err)
+	}
+	return settings, sources, invalid(err)
+}
+
+// needRoot fails early, where the kernel's refusal would come late and say less.
+func (a *app) needRoot(command string) error {
+	if a.privileged {
+		return nil
+	}
+	return fmt.Errorf("`sriovd %s` needs root; run it with sudo", command)
+}

@@ -1,0 +1,138 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sriovd/sriovd/daemon/config"
+	"github.com/sriovd/sriovd/host"
+	"github.com/sriovd/sriovd/host/bootloader"
+	"github.com/sriovd/sriovd/host/inventory"
+)
+
+// lookPatience bounds a look at the host, since a driver that hangs takes its readers with it.
+const lookPatience = 30 * time.Second
+
+func newDiscoverCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "discover",
+		Short: "List this host's PFs and VFs",
+		Long: `List this host's SR-IOV cards and their VFs. It changes nothing and needs no
+config. Only root sees who holds a VF.
+
+Its JSON is the inventory that "sriovd plan --inventory" reads. That also holds
+the kernel's command line, and the sysctls and modules that the config names.`,
+		Example: "  sriovd discover\n  ssh worker-1 sudo sriovd discover -o json > worker-1.json",
+		Args:    noArgs,
+	}
+	output := outputFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		ctx, cancel := context.WithTimeout(cmd.Context(), lookPatience)
+		defer cancel()
+		settings, _, err := a.loadConfig(config.ReadOptions{})
+		if err != nil {
+			settings = config.Defaults() // discover is how a config gets written in the first place
+		}
+		inv, err := host.New(a.machine, a.clock, a.options().Log).Observe(ctx, namedIn(settings))
+		if err != nil {
+			return err
+		}
+		if !a.privileged {
+			a.errPrinter().linef("warning: without root, a VF that is in use may look free; run this with sudo")
+		}
+		if *output == formatJSON {
+			if next, err := bootloader.Open(a.machine, string(settings.Reboot.Bootloader)).Read(ctx); err == nil {
+				inv.NextBoot = &next
+			} else {
+				a.errPrinter().linef("warning: the inventory has no next_boot: %v", err)
+			}
+		}
+		a.describe(&inv)
+		inv.PFs = listed(inv.PFs)
+		for i := range inv.PFs {
+			pf := &inv.PFs[i]
+			pf.AltNames, pf.VFs = listed(pf.AltNames), listed(pf.VFs)
+		}
+		return report(a, *output, inv, printInventory)
+	}
+	return cmd
+}
+
+// namedIn asks for the kernel parameters of every block, since a plan may be made with any labels.
+func namedIn(settings *config.Settings) host.Query {
+	query := host.Query{Modules: []string{"vfio_pci", "vhost_net", "tun"}} // those that VF keys imply
+	for _, block := range settings.Kernels {
+		query.Sysctls = slices.AppendSeq(query.Sysctls, maps.Keys(block.Sysctls))
+		query.Modules = slices.AppendSeq(append(query.Modules, block.Modules...), maps.Keys(block.ModuleOptions))
+	}
+	slices.Sort(query.Sysctls)
+	slices.Sort(query.Modules)
+	return host.Query{Sysctls: slices.Compact(query.Sysctls), Modules: slices.Compact(query.Modules)}
+}
+
+func printInventory(out *printer, inv inventory.Inventory) {
+	if len(inv.PFs) == 0 {
+		out.linef("No network card here offers SR-IOV. If one should, enable SR-IOV in the BIOS and in the card's firmware, and load its driver.")
+		return
+	}
+	var pfs, vfs [][]span
+	var unreadable []string
+	for i := range inv.PFs {
+		pf := &inv.PFs[i]
+		state := "down"
+		if pf.Up {
+			state = "up"
+		}
+		pfs = append(pfs, []span{
+			plain(orDash(pf.Name)), plain(string(pf.PCI)), plain(pf.Vendor + ":" + pf.Device), plain(orDash(pf.Driver)),
+			plain(orDash(string(pf.MAC))), plain(state), plain(strconv.Itoa(pf.MTU)), plain(fmt.Sprintf("%d/%d", len(pf.VFs), pf.TotalVFs)),
+			plain(known(pf.Eswitch)), hostUse(pf.HostUse, pf.HostVia, ""), plain(orDash(pf.Model)),
+		})
+		if pf.Unreadable != "" {
+			unreadable = append(unreadable, pf.String()+": "+pf.Unreadable)
+		}
+		for _, vf := range pf.VFs {
+			user := hostUse(vf.HostUse, vf.HostVia, "the host: ")
+			if vf.InUse {
+				user = cyan.of(cmp.Or(vf.Holder, "yes"))
+			}
+			vfs = append(vfs, []span{
+				plain(cmp.Or(pf.Name, string(pf.PCI))), plain(strconv.Itoa(vf.Index)), plain(string(vf.PCI)), plain(orDash(vf.Driver)),
+				plain(orDash(vf.Name)), plain(known(vf.MAC)), plain(known(vf.VLAN)), plain(known(vf.MTU)), user,
+			})
+		}
+	}
+	out.table([]string{"PF", "PCI", "ID", "DRIVER", "MAC", "STATE", "MTU", "VFS", "ESWITCH", "HOST-USE", "MODEL"}, pfs)
+	if len(vfs) > 0 {
+		out.line()
+		out.table([]string{"PF", "VF", "PCI", "DRIVER", "NAME", "MAC", "VLAN", "MTU", "IN-USE"}, vfs)
+	}
+	out.list(red.of("Unreadable:"), unreadable)
+	out.line()
+	if inv.IOMMU {
+		out.linef("The IOMMU is active.")
+	} else {
+		out.linef("No IOMMU is active; vfio-pci needs one.")
+	}
+}
+
+func hostUse(used bool, via, prefix string) span {
+	if !used {
+		return plain("-")
+	}
+	return yellow.of(prefix + cmp.Or(via, "yes"))
+}
+
+func known[T ~int | ~string](value *T) string {
+	if value == nil {
+		return "-"
+	}
+	return fmt.Sprint(*value)
+}

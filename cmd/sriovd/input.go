@@ -1,0 +1,39 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+)
+
+// readInput reads a file that the user named, where "-" is stdin. It returns the name for messages too.
+func (a *app) readInput(path string, limit int) (name string, data []byte, err error) {
+	name, reader := "stdin", a.stdin
+	if path == "" {
+		return "", nil, errors.New("a file's name is empty; give a path, or - for stdin")
+	}
+	if path != "-" {
+		file, err := os.Open(path)
+		if err != nil {
+			return path, nil, unreadable(path, err)
+		}
+		defer file.Close()
+		name, reader = path, file
+	}
+	if data, err = io.ReadAll(io.LimitReader(reader, int64(limit)+1)); err != nil {
+		return name, nil, unreadable(name, err)
+	}
+	if len(data) > limit {
+		return name, nil, fmt.Errorf("%s: it is larger than the limit of %d MiB; check that it is the right file", name, limit>>20)
+	}
+	return name, data, nil
+}
+
+func unreadable(name string, err error) error {
+	if pathErr := new(fs.PathError); errors.As(err, &pathErr) {
+		err = pathErr.Err
+	}
+	return fmt.Errorf("%s: cannot read it: %w", name, err)
+}

@@ -1,0 +1,157 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/sriovd/sriovd/daemon"
+	"github.com/sriovd/sriovd/daemon/config"
+	"github.com/sriovd/sriovd/daemon/plan"
+)
+
+type planReport struct {
+	plan.Report
+	Evicts []string `json:"evicts"`
+}
+
+func newPlanCommand(a *app) *cobra.Command {
+	var inventoryPath, labelList string
+	var exitCode bool
+	cmd := &cobra.Command{
+		Use:   "plan",
+		Short: "Show what the config would change, why, and at what cost",
+		Long: `Show what the config would change, why, and at what impact: live, drain or
+reboot. It changes nothing. On a node it also names the pods that would be evicted.
+
+With --inventory it plans offline, with no root and no cluster, for the host that
+"sriovd discover -o json" described, as if sriovd had never run there.
+
+It exits 1 if the plan has problems.`,
+		Example: `  sriovd plan --config new.toml
+  sriovd plan --config new.toml --inventory worker-1.json --labels role=du,rack=7
+  sriovd plan --exit-code >/dev/null || echo "this node differs from its config"`,
+		Args: noArgs,
+	}
+	cmd.Flags().StringVar(&inventoryPath, "inventory", "", "plan offline, for the inventory in `FILE`; - is stdin")
+	cmd.Flags().StringVar(&labelList, "labels", "", "the Node's `LABELS`, as k=v,k=v (default: its own; offline, initial_labels)")
+	cmd.Flags().BoolVar(&exitCode, "exit-code", false, "exit 3 if anything would change")
+	_ = cmd.MarkFlagFilename("inventory", "json") // fails only for a flag that does not exist
+	output := outputFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		settings, _, err := a.loadConfig(config.ReadOptions{})
+		if err != nil {
+			return err
+		}
+		var nodeLabels map[string]string
+		if cmd.Flags().Changed("labels") {
+			if nodeLabels, err = parseLabels(labelList); err != nil {
+				return invalid(err)
+			}
+		}
+		var preview daemon.Preview
+		switch {
+		case cmd.Flags().Changed("inventory"):
+			preview.Report, err = a.planOffline(settings, inventoryPath, nodeLabels)
+		case !a.privileged:
+			err = fmt.Errorf("%w, or plan offline with --inventory", a.needRoot("plan"))
+		default:
+			preview, err = daemon.Plan(cmd.Context(), a.options(), settings, nodeLabels)
+		}
+		if err != nil {
+			return err
+		}
+		switch err := report(a, *output, planReport{preview.Report, listed(preview.Evicts)}, printPlan); {
+		case err != nil:
+			return err
+		case len(preview.Problems) > 0:
+			return exitWith(exitFailed)
+		case exitCode && len(preview.Steps) > 0:
+			return exitWith(exitChanges)
+		}
+		return nil
+	}
+	return cmd
+}
+
+// parseLabels reads labels as `kubectl get nodes --show-labels` prints them.
+func parseLabels(list string) (map[string]string, error) {
+	all := map[string]string{}
+	for pair := range strings.SplitSeq(list, ",") {
+		one, err := labels.ConvertSelectorToLabelsMap(strings.TrimSpace(pair))
+		if err != nil {
+			return nil, fmt.Errorf("--labels: %q is not a label; write key=value, or key= for an empty value", pair)
+		}
+		for key, value := range one {
+			if other, given := all[key]; given && other != value {
+				return nil, fmt.Errorf("--labels: %s is both %q and %q; give it once", key, other, value)
+			}
+			all[key] = value
+		}
+	}
+	return all, nil
+}
+
+func (a *app) planOffline(settings *config.Settings, path string, nodeLabels map[string]string) (plan.Report, error) {
+	inv, err := a.readInventory(path)
+	if err != nil {
+		return plan.Report{}, invalid(err)
+	}
+	if nodeLabels == nil {
+		nodeLabels = settings.Kubernetes.InitialLabels
+	}
+	goal := plan.Resolve(plan.Question{Settings: settings, Labels: plan.Labels{Current: nodeLabels}, Inventory: inv, Now: a.clock.Now()})
+	return plan.NewReport(goal, plan.Compare(plan.Comparison{Target: goal.State, Inventory: inv, Restore: true})), nil
+}
+
+func printPlan(out *printer, r planReport) {
+	if len(r.Steps) == 0 && len(r.Problems) == 0 {
+		out.linef("Nothing to change.")
+	} else if len(r.Steps) == 0 {
+		out.linef("Nothing can be changed.")
+	}
+	for first := 0; first < len(r.Steps); {
+		target := r.Steps[first].Target
+		var rows [][]span
+		for ; first < len(r.Steps) && r.Steps[first].Target == target; first++ {
+			step := r.Steps[first]
+			rows = append(rows, []span{difference(step), impactColour(step.Impact).of("[" + step.Impact.String() + "]"), dim.of(step.Reason)})
+		}
+		out.line(bold.of(target))
+		out.table(nil, rows)
+	}
+	out.list(bold.of("Pods to evict:"), r.Evicts)
+	out.list(red.of("Problems (what they name is left as it is):"), r.Problems)
+	out.list(yellow.of("Warnings:"), r.Warnings)
+	if len(r.Steps) > 0 {
+		out.line()
+		out.line(plain(count(len(r.Steps), "step")+". Impact: "), impactColour(r.Impact).of(r.Impact.String()), plain(". "+inWords(r.Impact)))
+	}
+}
+
+// difference writes a step as a line of a diff.
+func difference(step plan.Line) span {
+	switch {
+	case step.From == "" && step.To == "":
+		return yellow.of("  ! " + step.Action)
+	case step.From == "":
+		return green.of("  + " + step.Action + ": " + step.To)
+	case step.To == "":
+		return red.of("  - " + step.Action + ": " + step.From)
+	}
+	return yellow.of("  ~ " + step.Action + ": " + step.From + " -> " + step.To)
+}
+
+func impactColour(impact plan.Impact) colour {
+	return map[plan.Impact]colour{plan.Live: green, plan.Drain: yellow, plan.Reboot: red}[impact]
+}
+
+func inWords(impact plan.Impact) string {
+	return map[plan.Impact]string{
+		plan.Live:   "No pod is evicted, and the node stays schedulable.",
+		plan.Drain:  "The node is cordoned, and the pods that these steps would disturb are evicted. It does not reboot.",
+		plan.Reboot: "The node is cordoned, its pods are evicted, and it reboots.",
+	}[impact]
+}
