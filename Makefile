@@ -1,13 +1,35 @@
-PREFIX  ?= /usr/local
-DESTDIR ?=
-RUN     ?= .
-SEEDS   ?= 200
-VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
+PREFIX     ?= /usr/local
+DESTDIR    ?=
+SYSTEMDDIR ?= $(PREFIX)/lib/systemd
+RUN        ?= .
+SEEDS      ?= 200
+VERSION    ?= $(shell packaging/version.sh)
 
-.PHONY: build demo test e2e soak bench bench-vm lint
+ARCHES     ?= amd64 arm64
+FORMATS    ?= deb rpm tar bin
+DIST       ?= dist
+MAINTAINER ?= sriovd maintainers <sriovd@users.noreply.github.com>
+# Every date in a package is the last commit's, so that two builds give the same bytes.
+SOURCE_DATE_EPOCH ?= $(shell git log -1 --format=%ct 2>/dev/null || date -r go.mod +%s)
+
+NFPM_VERSION := v2.48.0
+NFPM_DIR     := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/sriovd/tools/nfpm-$(NFPM_VERSION)
+
+.PHONY: build install uninstall packages demo test e2e soak bench bench-vm lint
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)' -o bin/sriovd ./cmd/sriovd
+
+install: build
+	SOURCE_DATE_EPOCH=$(SOURCE_DATE_EPOCH) packaging/install.sh bin/sriovd '$(DESTDIR)' '$(PREFIX)' '$(SYSTEMDDIR)'
+
+uninstall:
+	packaging/uninstall.sh '$(DESTDIR)' '$(PREFIX)' '$(SYSTEMDDIR)'
+
+packages:
+	test -x '$(NFPM_DIR)/nfpm' || GOOS= GOARCH= GOBIN='$(NFPM_DIR)' go install github.com/goreleaser/nfpm/v2/cmd/nfpm@$(NFPM_VERSION)
+	VERSION='$(VERSION)' ARCHES='$(ARCHES)' FORMATS='$(FORMATS)' DIST='$(DIST)' MAINTAINER='$(MAINTAINER)' \
+		SOURCE_DATE_EPOCH=$(SOURCE_DATE_EPOCH) NFPM='$(NFPM_DIR)/nfpm' packaging/build.sh
 
 demo:
 	go run ./test/demo
@@ -16,7 +38,7 @@ test:
 	go test -race -timeout 20m ./...
 
 e2e:
-	go test -tags vm -count=1 -timeout 60m -v -run '$(RUN)' ./test/vm/e2e
+	go test -tags vm -p 1 -count=1 -timeout 60m -v -run '$(RUN)' ./packaging ./test/vm/e2e
 
 soak:
 	go test -count=1 -timeout 0 -v -run TestSoak ./test/soak -args -seeds $(SEEDS)
