@@ -49,6 +49,7 @@ func (m *Machine) sysfs() *node {
 func (m *Machine) linkNode(l *link) *node {
 	return lazyFolder(lazy{
 		"address": func() *node { return text(l.MAC) },
+		"carrier": func() *node { return text(digit(l.Up)) },
 		"device": func() *node {
 			if l.Device == "" {
 				return nil
