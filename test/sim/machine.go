@@ -81,7 +81,7 @@ type Machine struct {
 // New returns a machine that has just booted.
 func New(config Config) *Machine {
 	m := &Machine{config: config, disk: newDisk(), hangs: map[*string]bool{}, watchers: map[*watcher]bool{}}
-	m.seam.m, m.wake = m, sync.NewCond(&m.mu)
+	m.m, m.wake = m, sync.NewCond(&m.mu)
 	id := randomBytes(3)
 	m.serial = fmt.Sprintf("%02x:%02x:%02x", id[0], id[1], id[2])
 	m.config.Modules = withCommonModules(config.Modules)
