@@ -11,9 +11,12 @@ import (
 	"github.com/sriovd/sriovd/host/inventory"
 )
 
+const anotherNamespace = "another network namespace"
+
 type holder struct {
 	name string
-	host bool // known to be outside every pod
+	pod  string // its UID, if known
+	host bool   // known to be outside every pod
 }
 
 // holders tells who has a VF. Whether anyone does is always read afresh; the
@@ -25,7 +28,7 @@ type holders struct {
 }
 
 func (h *Host) newHolders() holders {
-	return holders{h, sync.OnceValue(h.findOpeners), sync.OnceValue(h.findHostNamespaces)}
+	return holders{h, sync.OnceValue(h.findOpeners), sync.OnceValue(h.findNamespaces)}
 }
 
 // of returns nil for an idle VF.
@@ -50,7 +53,7 @@ func (h holders) of(vf inventory.VFAddress, driver string) (*holder, error) {
 	if held, ok := h.namespaces()[vf]; ok {
 		return &held, nil
 	}
-	return &holder{name: "another network namespace"}, nil
+	return &holder{name: anotherNamespace}, nil
 }
 
 func (h holders) opener(vf inventory.VFAddress) holder {
@@ -80,7 +83,9 @@ func (h *Host) findOpeners() map[string]holder {
 		for _, fd := range fds {
 			target, _ := h.kernel.Readlink("/proc/" + pid + "/fd/" + fd)
 			if path, ok := strings.CutPrefix(target, "/dev/vfio/"); ok && !openers[path].host {
-				openers[path] = holder{name: h.processName(pid), host: h.outsidePods(pid)}
+				opener := h.place(pid)
+				opener.name = h.processName(pid)
+				openers[path] = opener
 			}
 		}
 	}
@@ -101,11 +106,24 @@ func printable(name string) string {
 	}, name)
 }
 
-// outsidePods is false when in doubt: a runtime may run a pod's virtual machine in a cgroup of its own.
-func (h *Host) outsidePods(pid string) bool {
+// place tells from a process's cgroup where it belongs. It is not the host's when
+// in doubt: a runtime may run a pod's virtual machine in a cgroup of its own.
+func (h *Host) place(pid string) holder {
 	cgroup, err := h.read("/proc/" + pid + "/cgroup")
 	marks := []string{"kubepods", "kubelet", "containerd", "crio", "kata", "k3s", "rke2", "k0s"}
-	return err == nil && !slices.ContainsFunc(marks, func(mark string) bool { return strings.Contains(cgroup, mark) })
+	outside := err == nil && !slices.ContainsFunc(marks, func(mark string) bool { return strings.Contains(cgroup, mark) })
+	return holder{pod: podUID(cgroup), host: outside}
+}
+
+// podUID reads "pod<UID>" as either cgroup driver spells it.
+func podUID(cgroup string) string {
+	const length = 36
+	for _, rest := range strings.Split(cgroup, "pod")[1:] {
+		if uid := strings.ReplaceAll(rest[:min(len(rest), length)], "_", "-"); len(uid) == length && strings.Trim(uid, "0123456789abcdef-") == "" {
+			return uid
+		}
+	}
+	return ""
 }
 
 // isRuntimeNamespace knows containerd's "cni-<UUID>" and CRI-O's bare UUID.
@@ -113,40 +131,46 @@ func isRuntimeNamespace(name string) bool {
 	return strings.HasPrefix(name, "cni") || (len(name) == 36 && strings.Count(name, "-") == 4)
 }
 
-// findHostNamespaces finds the VFs in network namespaces that belong to no pod.
-func (h *Host) findHostNamespaces() map[inventory.VFAddress]holder {
-	type namespace struct{ path, name string }
+// findNamespaces finds the VFs in those network namespaces whose owner is known: the host, or a certain pod.
+func (h *Host) findNamespaces() map[inventory.VFAddress]holder {
+	type namespace struct {
+		path string
+		holder
+	}
 	own, err := h.kernel.NamespaceID("/proc/self/ns/net")
 	if err != nil {
 		return nil
 	}
-	candidates, excluded := map[uint64]namespace{}, map[uint64]bool{own: true}
+	all := map[uint64]namespace{}
 	names, _ := h.kernel.ReadDir(namedNetns)
 	for _, name := range names {
-		if id, err := h.kernel.NamespaceID(namedNetns + "/" + name); err == nil {
-			candidates[id] = namespace{namedNetns + "/" + name, "network namespace " + printable(name)}
-			excluded[id] = excluded[id] || isRuntimeNamespace(name)
+		path := namedNetns + "/" + name
+		if id, err := h.kernel.NamespaceID(path); err == nil {
+			earlier, known := all[id]
+			all[id] = namespace{path, holder{name: "network namespace " + printable(name), host: !isRuntimeNamespace(name) && (!known || earlier.host)}}
 		}
 	}
 	for _, pid := range h.pids() {
 		path := "/proc/" + pid + "/ns/net"
 		id, err := h.kernel.NamespaceID(path)
-		if err != nil || excluded[id] {
+		ns, known := all[id]
+		if err != nil || id == own || ns.pod != "" {
 			continue
 		}
-		excluded[id] = !h.outsidePods(pid)
-		if _, known := candidates[id]; !known {
-			candidates[id] = namespace{path, "the network namespace of " + h.processName(pid)}
+		if place := h.place(pid); !place.host {
+			all[id] = namespace{path, holder{name: anotherNamespace, pod: place.pod}}
+		} else if !known {
+			all[id] = namespace{path, holder{name: "the network namespace of " + h.processName(pid), host: true}}
 		}
 	}
 	found := map[inventory.VFAddress]holder{}
-	for id, candidate := range candidates {
-		if excluded[id] {
+	for id, ns := range all {
+		if id == own || (!ns.host && ns.pod == "") {
 			continue
 		}
-		links, _ := h.kernel.LinksIn(candidate.path)
+		links, _ := h.kernel.LinksIn(ns.path)
 		for _, link := range links {
-			found[inventory.VFAddress(link.Device)] = holder{name: candidate.name, host: true}
+			found[inventory.VFAddress(link.Device)] = ns.holder
 		}
 	}
 	return found

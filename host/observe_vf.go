@@ -27,7 +27,7 @@ func (s *survey) observeVF(vf *inventory.VF) error {
 	}
 	held, err := s.holders.of(vf.PCI, vf.Driver)
 	if held != nil {
-		vf.InUse, vf.Holder, vf.HeldByHost = true, held.name, held.host
+		vf.InUse, vf.Holder, vf.HolderPod, vf.HeldByHost = true, held.name, held.pod, held.host
 	}
 	return err
 }

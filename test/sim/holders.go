@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 )
 
 // Holder is who takes a VF. One on vfio-pci is opened by a process; any other is moved to a network namespace.
@@ -55,7 +56,7 @@ func (m *Machine) HoldVF(pf string, index int, by Holder) error {
 		v.hold = &hold{by: by, pid: 1000 + id, namespace: by.Namespace}
 		t := &task{name: cmp.Or(by.Process, "app"), cgroup: "/system.slice/app.service"}
 		if by.Pod != "" {
-			t.cgroup = fmt.Sprintf("/kubepods.slice/kubepods-pod%d.slice/cri-containerd-%d.scope", id, id)
+			t.cgroup = fmt.Sprintf("/kubepods.slice/kubepods-pod%s.slice/cri-containerd-%d.scope", strings.ReplaceAll(by.Pod, "-", "_"), id)
 			v.hold.namespace = cmp.Or(by.Namespace, fmt.Sprintf("cni-%08x-0000-0000-0000-000000000000", id))
 		}
 		if v.driver == vfio || by.Pod != "" || by.Process != "" {
