@@ -27,6 +27,11 @@ cat >"$work/changelog.yaml" <<END
   changes:
     - note: Build this version of sriovd.
 END
+cat packaging/nfpm.yaml >"$work/nfpm.yaml"
+for page in "$work"/manuals/man8/*; do
+	page=/usr/share/man/man8/${page##*/}
+	echo "  - {packager: rpm, type: doc, src: root$page, dst: $page}"
+done >>"$work/nfpm.yaml"
 install -m 644 packaging/deb/copyright "$work/copyright"
 gzip -9n <"$work/manuals/THIRD-PARTY" >"$work/THIRD-PARTY.gz"
 
@@ -49,7 +54,7 @@ for ARCH in $ARCHES; do
 		*)
 			packaging/stage.sh "$work/sriovd" "$work/manuals" "$work/root" /usr /usr/lib/systemd
 			find "$work/root" -exec touch -d "@$SOURCE_DATE_EPOCH" {} +
-			(cd "$work" && "$NFPM" package --config packaging/nfpm.yaml --packager "$format" --target out >/dev/null)
+			(cd "$work" && "$NFPM" package --config nfpm.yaml --packager "$format" --target out >/dev/null)
 			;;
 		esac
 	done

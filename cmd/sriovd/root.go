@@ -48,6 +48,7 @@ input; 3 from "plan --exit-code" if anything would change.`,
 		newDiscoverCommand(a),
 		newImportCommand(a),
 		newPlanCommand(a),
+		newRenderCommand(a),
 		newValidateCommand(a),
 	)
 	group("node", "On a node:",

@@ -12,15 +12,13 @@ import (
 	"unicode"
 )
 
-// DefaultBinaryPath is writable on both Fedora CoreOS and Flatcar, and SELinux labels it bin_t, so that systemd may run it.
-const DefaultBinaryPath = "/opt/bin/sriovd"
-
 // Binary says where Ignition gets sriovd and where it puts it.
 type Binary struct {
 	URL string
 	// Hash is a SHA-256 or SHA-512 in hex, alone or after "sha256-" or "sha512-".
 	Hash string
-	Path string
+	// OS is "fcos" or "flatcar".
+	OS string
 }
 
 func (b Binary) file() (file, error) {
@@ -31,17 +29,18 @@ func (b Binary) file() (file, error) {
 	if err != nil {
 		return file{}, err
 	}
-	if err := checkPath(b.Path); err != nil {
+	target, err := binaryPath(b.OS)
+	if err != nil {
 		return file{}, err
 	}
-	return file{Path: b.Path, Mode: 0o755, Overwrite: true, Contents: contents{b.URL, verification{hash}}}, nil
+	return file{Path: target, Mode: 0o755, Overwrite: true, Contents: contents{b.URL, verification{hash}}}, nil
 }
 
 func checkURL(text string) error {
 	u, err := url.Parse(text)
 	if err != nil || u.Hostname() == "" || strings.ContainsFunc(text, unicode.IsSpace) ||
 		!slices.Contains([]string{"https", "http", "tftp", "s3", "gs"}, u.Scheme) {
-		return fmt.Errorf("Ignition cannot fetch the binary from %q; give an https, http, tftp, s3 or gs URL", text) //nolint:staticcheck // a name
+		return fmt.Errorf("a booting node cannot fetch the binary from %q; give an https, http, tftp, s3 or gs URL", text)
 	}
 	// Its hash would match, and the node would boot with a sriovd that cannot run.
 	if slices.Contains([]string{".gz", ".tgz", ".tar", ".deb", ".rpm"}, path.Ext(u.Path)) {
@@ -61,15 +60,14 @@ func ignitionHash(text string) (string, error) {
 	return "", fmt.Errorf("the binary's hash %q is no SHA-256 or SHA-512; give the 64 or 128 hex digits from SHA256SUMS or SHA512SUMS", text)
 }
 
-func checkPath(p string) error {
-	under := func(dir string) bool { return strings.HasPrefix(p+"/", dir+"/") }
-	switch {
-	case p != path.Clean(p) || path.Base(p) != "sriovd":
-		return fmt.Errorf("the binary's path %q is not a plain path to a file named sriovd; write it like %s", p, DefaultBinaryPath)
-	case under("/bin") || under("/sbin") || (under("/usr") && !under("/usr/local")):
-		return fmt.Errorf("the binary's path %q is read-only on Fedora CoreOS and Flatcar; use %s", p, DefaultBinaryPath)
-	case slices.ContainsFunc([]string{"/etc/sriovd", "/run", "/tmp"}, under):
-		return fmt.Errorf("the binary's path %q is in a folder that keeps no programs; use %s", p, DefaultBinaryPath)
+// binaryPath differs by system, since no one place suits both. Flatcar's /usr/local is read-only. Fedora CoreOS keeps
+// /opt in /var/opt, which all but recent SELinux policies label var_t, and systemd may not run that.
+func binaryPath(os string) (string, error) {
+	switch os {
+	case "fcos":
+		return "/usr/local/bin/sriovd", nil
+	case "flatcar":
+		return "/opt/bin/sriovd", nil
 	}
-	return nil
+	return "", fmt.Errorf("%q is no system that sriovd knows; give fcos, for Fedora CoreOS, or flatcar", os)
 }

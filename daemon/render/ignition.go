@@ -66,7 +66,7 @@ func Ignition(c Config, binary Binary) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	doc, settings, err := provision(c, binary.Path)
+	doc, settings, err := provision(c, fetched.Path)
 	if err != nil {
 		return nil, err
 	}
@@ -84,12 +84,12 @@ func Ignition(c Config, binary Binary) ([]byte, error) {
 }
 
 // provision checks the config, and returns a document with its files and the units.
-func provision(c Config, binaryPath string) (*ignition, *config.Settings, error) {
+func provision(c Config, binary string) (*ignition, *config.Settings, error) {
 	settings, err := config.Parse(c.Sources)
 	if err != nil {
 		return nil, nil, err
 	}
-	units, err := systemd.Units(binaryPath)
+	units, err := systemd.Units(binary)
 	if err != nil {
 		return nil, nil, err
 	}

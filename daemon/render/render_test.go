@@ -23,7 +23,7 @@ func site() Config {
 }
 
 func download() Binary {
-	return Binary{"https://example.com/sriovd?a=1&b=2", strings.Repeat("ab", 32), DefaultBinaryPath}
+	return Binary{"https://example.com/sriovd?a=1&b=2", strings.Repeat("ab", 32), "flatcar"}
 }
 
 // written returns the text of each inline file, and the URL of any other.
@@ -81,6 +81,16 @@ func TestIgnitionCarriesEveryFileUnchanged(t *testing.T) {
 		t.Error(diff)
 	}
 	checkUnits(t, doc, "/opt/bin/sriovd")
+}
+
+func TestFedoraCoreOSGetsAPlaceThatSELinuxLetsSystemdRun(t *testing.T) {
+	b := download()
+	b.OS = "fcos"
+	doc := ignite(t, site(), b)
+	if got := written(t, doc)["/usr/local/bin/sriovd"]; got != b.URL {
+		t.Errorf("/usr/local/bin/sriovd comes from %q, want %q", got, b.URL)
+	}
+	checkUnits(t, doc, "/usr/local/bin/sriovd")
 }
 
 func TestDropInsAloneStayDropIns(t *testing.T) {
@@ -159,14 +169,10 @@ func TestRefusals(t *testing.T) {
 		return c
 	}
 	for i, test := range []struct{ got, want string }{
-		{refused(Ignition(site(), Binary{"file:///sriovd", hash, DefaultBinaryPath})), "cannot fetch"},
-		{refused(Ignition(site(), Binary{"example.com/sriovd", hash, DefaultBinaryPath})), "cannot fetch"},
-		{refused(Ignition(site(), Binary{"https://example.com/sriovd.tar.gz?v=1", hash, DefaultBinaryPath})), "is an archive"},
-		{refused(Ignition(site(), Binary{url, hash, "/usr/bin/sriovd"})), "read-only"},
-		{refused(Ignition(site(), Binary{url, hash, "/opt/../usr/bin/sriovd"})), "not a plain path"},
-		{refused(Ignition(site(), Binary{url, hash, "/opt/bin"})), "not a plain path"},
-		{refused(Ignition(site(), Binary{url, hash, "/etc/sriovd"})), "keeps no programs"},
-		{refused(Ignition(site(), Binary{url, hash, "/opt/a\nUser=b/sriovd"})), "path in a unit"},
+		{refused(Ignition(site(), Binary{"file:///sriovd", hash, "flatcar"})), "cannot fetch"},
+		{refused(Ignition(site(), Binary{"example.com/sriovd", hash, "flatcar"})), "cannot fetch"},
+		{refused(Ignition(site(), Binary{"https://example.com/sriovd.tar.gz?v=1", hash, "flatcar"})), "is an archive"},
+		{refused(Ignition(site(), Binary{url, hash, "ubuntu"})), "fcos, for Fedora CoreOS, or flatcar"},
 		{refused(Ignition(with("config.d/\xff.toml", extra), download())), "rename it"},
 		{refused(Ignition(with("config.d/z.toml", "numvfs = 1\n"), download())), "unknown key"},
 		{refused(MachineConfig(with("config.d/z.toml", strings.Repeat("# a\n", 1<<16)), "worker")), "256 KiB"},
