@@ -67,7 +67,7 @@ the kernel's command line, and the sysctls and modules that the config names.`,
 
 // namedIn asks for the kernel parameters of every block, since a plan may be made with any labels.
 func namedIn(settings *config.Settings) host.Query {
-	query := host.Query{Modules: []string{"vfio_pci", "vhost_net", "tun"}} // those that VF keys imply
+	var query host.Query
 	for _, block := range settings.Kernels {
 		query.Sysctls = slices.AppendSeq(query.Sysctls, maps.Keys(block.Sysctls))
 		query.Modules = slices.AppendSeq(append(query.Modules, block.Modules...), maps.Keys(block.ModuleOptions))

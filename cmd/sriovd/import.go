@@ -41,11 +41,11 @@ an error that names policy and field; then it prints no config, and exits 2.`,
 				files = append(files, importer.File{Name: name, Data: data})
 			}
 			toml, warnings, err := importer.Import(files, prefix)
-			if err != nil {
-				return invalid(err)
-			}
 			for _, warning := range warnings {
 				a.errPrinter().linef("warning: %s", warning)
+			}
+			if err != nil {
+				return invalid(err)
 			}
 			_, err = a.stdout.Write(toml)
 			return err

@@ -2,6 +2,8 @@ package main
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -103,55 +105,13 @@ func (a *app) planOffline(settings *config.Settings, path string, nodeLabels map
 		nodeLabels = settings.Kubernetes.InitialLabels
 	}
 	goal := plan.Resolve(plan.Question{Settings: settings, Labels: plan.Labels{Current: nodeLabels}, Inventory: inv, Now: a.clock.Now()})
-	return plan.NewReport(goal, plan.Compare(plan.Comparison{Target: goal.State, Inventory: inv, Restore: true})), nil
-}
-
-func printPlan(out *printer, r planReport) {
-	if len(r.Steps) == 0 && len(r.Problems) == 0 {
-		out.linef("Nothing to change.")
-	} else if len(r.Steps) == 0 {
-		out.linef("Nothing can be changed.")
-	}
-	for first := 0; first < len(r.Steps); {
-		target := r.Steps[first].Target
-		var rows [][]span
-		for ; first < len(r.Steps) && r.Steps[first].Target == target; first++ {
-			step := r.Steps[first]
-			rows = append(rows, []span{difference(step), impactColour(step.Impact).of("[" + step.Impact.String() + "]"), dim.of(step.Reason)})
+	report := plan.NewReport(goal, plan.Compare(plan.Comparison{Target: goal.State, Inventory: inv, Restore: true}))
+	for _, name := range slices.Sorted(maps.Keys(goal.State.Kernel.Sysctls)) {
+		// The planner takes an unknown value for no drift, which offline would hide a step.
+		if _, known := inv.Sysctls[name]; !known && !slices.Contains(inv.AbsentSysctls, name) {
+			report.Warnings = append(report.Warnings, fmt.Sprintf(
+				"sysctl %s is not in the inventory, so it may change too; run `sriovd discover -o json` with this config", name))
 		}
-		out.line(bold.of(target))
-		out.table(nil, rows)
 	}
-	out.list(bold.of("Pods to evict:"), r.Evicts)
-	out.list(red.of("Problems (what they name is left as it is):"), r.Problems)
-	out.list(yellow.of("Warnings:"), r.Warnings)
-	if len(r.Steps) > 0 {
-		out.line()
-		out.line(plain(count(len(r.Steps), "step")+". Impact: "), impactColour(r.Impact).of(r.Impact.String()), plain(". "+inWords(r.Impact)))
-	}
-}
-
-// difference writes a step as a line of a diff.
-func difference(step plan.Line) span {
-	switch {
-	case step.From == "" && step.To == "":
-		return yellow.of("  ! " + step.Action)
-	case step.From == "":
-		return green.of("  + " + step.Action + ": " + step.To)
-	case step.To == "":
-		return red.of("  - " + step.Action + ": " + step.From)
-	}
-	return yellow.of("  ~ " + step.Action + ": " + step.From + " -> " + step.To)
-}
-
-func impactColour(impact plan.Impact) colour {
-	return map[plan.Impact]colour{plan.Live: green, plan.Drain: yellow, plan.Reboot: red}[impact]
-}
-
-func inWords(impact plan.Impact) string {
-	return map[plan.Impact]string{
-		plan.Live:   "No pod is evicted, and the node stays schedulable.",
-		plan.Drain:  "The node is cordoned, and the pods that these steps would disturb are evicted. It does not reboot.",
-		plan.Reboot: "The node is cordoned, its pods are evicted, and it reboots.",
-	}[impact]
+	return report, nil
 }

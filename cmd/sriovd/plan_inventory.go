@@ -1,28 +1,227 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
+	"net"
+	"reflect"
+	"slices"
+	"strings"
 
 	"github.com/sriovd/sriovd/daemon/config"
 	"github.com/sriovd/sriovd/host/inventory"
 )
 
-// maxInventorySize is room for some ten thousand VFs.
-const maxInventorySize = 8 << 20
+const (
+	// maxInventorySize is room for some ten thousand VFs.
+	maxInventorySize = 8 << 20
+	maxInventoryErrs = 20
+	remake           = "make the file with `sriovd discover -o json`"
+)
+
+// inventoryFile checks an inventory that a person may have saved or edited. Unknown keys pass, since a later sriovd may add some.
+type inventoryFile struct {
+	name, text string
+	// offsets holds where each value that is not null stands, by a path such as "pfs[0].mtu".
+	offsets map[string]int64
+	errs    config.Errors
+}
 
 func (a *app) readInventory(path string) (*inventory.Inventory, error) {
 	name, data, err := a.readInput(path, maxInventorySize)
 	if err != nil {
 		return nil, err
 	}
-	var inv inventory.Inventory
+	return parseInventory(name, data)
+}
+
+func parseInventory(name string, data []byte) (*inventory.Inventory, error) {
 	text, err := config.DecodeText(data)
-	if err == nil {
-		err = json.Unmarshal([]byte(text), &inv)
-	}
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w; make it with `sriovd discover -o json`", name, err)
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	f := &inventoryFile{name: name, text: text, offsets: map[string]int64{}}
+	var inv inventory.Inventory
+	var syntax *json.SyntaxError
+	var mismatch *json.UnmarshalTypeError
+	switch err := json.Unmarshal([]byte(text), &inv); {
+	case strings.TrimSpace(text) == "":
+		f.failAt(-1, "it is empty", remake)
+	case errors.As(err, &syntax):
+		f.failAt(syntax.Offset-1, "it is not JSON: "+err.Error(), remake)
+	case errors.As(err, &mismatch):
+		f.failAt(mismatch.Offset-1, fmt.Sprintf("%s must be %s, but is of type %s", cmp.Or(mismatch.Field, "the inventory"), inJSON(mismatch.Type), mismatch.Value), remake)
+	case err != nil:
+		f.failAt(-1, err.Error(), remake)
+	default:
+		decoder := json.NewDecoder(strings.NewReader(text))
+		decoder.UseNumber()
+		if err := f.index(decoder, ""); err != nil {
+			f.failAt(-1, err.Error(), remake)
+		} else {
+			f.check(&inv)
+		}
+	}
+	if len(f.errs) > 0 {
+		return nil, f.errs
 	}
 	return &inv, nil
+}
+
+func inJSON(t reflect.Type) string {
+	names := map[reflect.Kind]string{reflect.Bool: "true or false", reflect.Int: "a whole number", reflect.String: "a string", reflect.Slice: "a list"}
+	return cmp.Or(names[t.Kind()], "an object")
+}
+
+func (f *inventoryFile) failAt(offset int64, cause, fix string) {
+	if len(f.errs) >= maxInventoryErrs {
+		return
+	}
+	mistake := config.Error{File: f.name, Cause: cause, Fix: fix}
+	if offset >= 0 {
+		mistake.Line = 1 + strings.Count(f.text[:min(offset, int64(len(f.text)))], "\n")
+	}
+	f.errs = append(f.errs, mistake)
+}
+
+func (f *inventoryFile) fail(path, cause, fix string) {
+	f.failAt(f.offsets[path], strings.TrimPrefix(path, ".")+" "+cause, fix)
+}
+
+// index finds what Unmarshal hides: keys that are missing, and so would pass for zero, and keys that are given twice.
+func (f *inventoryFile) index(decoder *json.Decoder, path string) error {
+	const maxPath = 512
+	token, err := decoder.Token()
+	if err != nil || token == nil {
+		return err
+	}
+	if len(path) > maxPath {
+		return errors.New("it is nested too deeply to be an inventory")
+	}
+	_, twice := f.offsets[path]
+	if f.offsets[path] = decoder.InputOffset(); twice {
+		f.fail(path, "is given twice", "keep one")
+	}
+	opening, nested := token.(json.Delim)
+	if !nested {
+		return nil
+	}
+	for i := 0; decoder.More(); i++ {
+		inner := fmt.Sprintf("%s[%d]", path, i)
+		if opening == '{' {
+			key, err := decoder.Token()
+			if err != nil {
+				return err
+			}
+			inner = path + "." + strings.ToLower(fmt.Sprint(key)) // as Unmarshal ignores case
+		}
+		if err := f.index(decoder, inner); err != nil {
+			return err
+		}
+	}
+	if _, err = decoder.Token(); errors.Is(err, io.EOF) {
+		return io.ErrUnexpectedEOF
+	}
+	return err
+}
+
+func (f *inventoryFile) require(path string, keys ...string) bool {
+	missing := slices.DeleteFunc(keys, func(key string) bool { _, has := f.offsets[path+"."+key]; return has })
+	if len(missing) > 0 {
+		f.failAt(f.offsets[path], cmp.Or(strings.TrimPrefix(path, "."), "the inventory")+" has no "+strings.Join(missing, ", "), remake)
+	}
+	return len(missing) == 0
+}
+
+func (f *inventoryFile) check(inv *inventory.Inventory) {
+	f.require("", "cpu_vendor", "iommu", "cmdline", "pfs")
+	inv.CPUVendor = strings.ToLower(strings.TrimSpace(inv.CPUVendor))
+	for name, value := range inv.Sysctls {
+		inv.Sysctls[name] = strings.Join(strings.Fields(value), " ")
+	}
+	seen := map[inventory.PFAddress]bool{}
+	for i := range inv.PFs {
+		pf, path := &inv.PFs[i], fmt.Sprintf(".pfs[%d]", i)
+		if !f.require(path, "pci", "name", "mac", "vendor", "device", "driver", "link_type", "up", "mtu", "total_vfs", "host_use", "vfs") {
+			continue
+		}
+		f.checkPF(pf, path)
+		if seen[pf.PCI] {
+			f.fail(path+".pci", "is that of an earlier PF too", "list each PF once")
+		}
+		seen[pf.PCI] = true
+	}
+	slices.SortFunc(inv.PFs, func(a, b inventory.PF) int { return cmp.Compare(a.PCI, b.PCI) })
+}
+
+func (f *inventoryFile) checkPF(pf *inventory.PF, path string) {
+	const maxVFs = 65535
+	respell(f, path+".pci", &pf.PCI, config.PCIAddress)
+	pf.Name, pf.Driver = strings.TrimSpace(pf.Name), strings.TrimSpace(pf.Driver)
+	if pf.Usable() { // of any other, sriovd itself knows too little
+		respell(f, path+".vendor", &pf.Vendor, config.PCIID)
+		respell(f, path+".device", &pf.Device, config.PCIID)
+		respell(f, path+".mac", &pf.MAC, hardwareAddress)
+		respell(f, path+".link_type", &pf.LinkType, oneOf(inventory.Ethernet, inventory.InfiniBand))
+		respell(f, path+".eswitch", pf.Eswitch, oneOf(inventory.Legacy, inventory.Switchdev))
+		if pf.MTU <= 0 {
+			f.fail(path+".mtu", fmt.Sprintf("is %d", pf.MTU), "give the PF's present MTU")
+		}
+		if pf.TotalVFs < len(pf.VFs) || pf.TotalVFs > maxVFs {
+			f.fail(path+".total_vfs", fmt.Sprintf("is %d, and %d VFs are listed", pf.TotalVFs, len(pf.VFs)), "give the card's limit, which is at most 65535")
+		}
+	}
+	for i := range pf.VFs {
+		vf, path := &pf.VFs[i], fmt.Sprintf("%s.vfs[%d]", path, i)
+		if f.require(path, "index", "pci", "driver", "in_use") {
+			vf.Driver = strings.TrimSpace(vf.Driver)
+			respell(f, path+".pci", &vf.PCI, config.PCIAddress)
+			respell(f, path+".mac", vf.MAC, hardwareAddress)
+			respell(f, path+".guid", vf.GUID, hardwareAddress)
+			respell(f, path+".vlan_proto", vf.VLANProto, oneOf(inventory.Dot1Q, inventory.Dot1AD))
+			respell(f, path+".link_state", vf.LinkState, oneOf(inventory.LinkAuto, inventory.LinkUp, inventory.LinkDown))
+		}
+	}
+	slices.SortFunc(pf.VFs, func(a, b inventory.VF) int { return cmp.Compare(a.Index, b.Index) })
+	for i := range pf.VFs {
+		if pf.VFs[i].Index != i {
+			f.fail(path+".vfs", fmt.Sprintf("has index %d where %d is due", pf.VFs[i].Index, i), "list each VF once, from 0")
+			break
+		}
+	}
+}
+
+// respell gives a value, unless it is nil, the one spelling that the planner compares.
+func respell[T ~string](f *inventoryFile, path string, value *T, read func(string) (string, error)) {
+	if value == nil {
+		return
+	}
+	if spelt, err := read(strings.TrimSpace(string(*value))); err != nil {
+		f.fail(path, "is wrong: "+err.Error(), "")
+	} else {
+		*value = T(spelt)
+	}
+}
+
+func hardwareAddress(text string) (string, error) {
+	if text == "" {
+		return "", nil // the driver does not tell
+	}
+	address, err := net.ParseMAC(text)
+	if err != nil {
+		return "", fmt.Errorf("%q is not a hardware address such as b4:96:91:00:00:01", text)
+	}
+	return address.String(), nil
+}
+
+func oneOf[T ~string](words ...T) func(string) (string, error) {
+	return func(text string) (string, error) {
+		if word := strings.ToLower(text); slices.Contains(words, T(word)) {
+			return word, nil
+		}
+		return "", fmt.Errorf("%q is not one of %q", text, words)
+	}
 }

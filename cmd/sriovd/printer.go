@@ -38,6 +38,8 @@ func (c colour) of(text string) span { return span{text, c} }
 type printer struct {
 	w        io.Writer
 	coloured bool
+	// limit, if above 0, is the width at which lines are cut.
+	limit int
 	// err is the first failure to write.
 	err error
 }
@@ -55,12 +57,18 @@ func (a *app) onTerminal() bool {
 
 func (p *printer) line(spans ...span) {
 	var line strings.Builder
+	room := p.limit
 	for _, s := range spans {
-		if p.coloured && s.colour != "" && s.text != "" {
-			line.WriteString("\x1b[" + string(s.colour) + "m" + printable(s.text) + "\x1b[0m")
-		} else {
-			line.WriteString(printable(s.text))
+		text := printable(s.text)
+		if p.limit > 0 {
+			runes := []rune(text)
+			runes = runes[:min(len(runes), room)]
+			text, room = string(runes), room-len(runes)
 		}
+		if p.coloured && s.colour != "" && text != "" {
+			text = "\x1b[" + string(s.colour) + "m" + text + "\x1b[0m"
+		}
+		line.WriteString(text)
 	}
 	if p.err == nil {
 		_, p.err = io.WriteString(p.w, strings.TrimRight(line.String(), " ")+"\n")
@@ -88,6 +96,9 @@ func (p *printer) list(title span, items []string) {
 	}
 }
 
+// widestColumn keeps one long cell from pushing every row off the screen.
+const widestColumn = 64
+
 // table aligns rows under a header, which may be nil.
 func (p *printer) table(header []string, rows [][]span) {
 	if header != nil {
@@ -106,7 +117,7 @@ func (p *printer) table(header []string, rows [][]span) {
 	for _, row := range rows {
 		var spans []span
 		for i, cell := range row {
-			spans = append(spans, cell, plain(strings.Repeat(" ", widths[i]-width(cell.text)+2)))
+			spans = append(spans, cell, plain(strings.Repeat(" ", max(min(widths[i], widestColumn)-width(cell.text), 0)+2)))
 		}
 		p.line(spans...)
 	}

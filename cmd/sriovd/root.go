@@ -53,12 +53,14 @@ input; 3 from "plan --exit-code" if anything would change.`,
 	)
 	group("node", "On a node:",
 		newApplyCommand(a),
+		newDoctorCommand(a),
 		newHistoryCommand(a),
 		newResetCommand(a),
 		newRetryCommand(a),
 		newRunCommand(a),
 		newStatusCommand(a),
 	)
+	group("cluster", "With an admin's kubeconfig:", newFleetCommand(a))
 	root.AddCommand(newVersionCommand(a), newWaitCommand(a))
 	root.AddCommand(buildCommands()...)
 	return root

@@ -57,11 +57,11 @@ wait for its slot for long, and may reboot meanwhile; then run it again.`,
 	cmd.Flags().DurationVar(&timeout, "timeout", 0, "give up waiting after this `DURATION`, and exit 1 (default: never)")
 	output := outputFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		var verdict error
+		var outcome error
 		s, err := a.readStatus()
 		if wait {
-			if s, verdict = a.awaitConfig(cmd.Context(), timeout); s.Phase == "" {
-				return verdict
+			if s, outcome = a.awaitConfig(cmd.Context(), timeout); s.Phase == "" {
+				return outcome
 			}
 		} else if err != nil {
 			return err
@@ -73,10 +73,10 @@ wait for its slot for long, and may reboot meanwhile; then run it again.`,
 		if err := report(a, *output, s, func(out *printer, s statusReport) { printStatus(out, s, onDisk, a.clock.Now()) }); err != nil {
 			return err
 		}
-		if verdict == nil && !s.Running {
+		if outcome == nil && !s.Running {
 			return exitWith(exitFailed)
 		}
-		return verdict
+		return outcome
 	}
 	return cmd
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/sriovd/sriovd/daemon/config"
 )
 
-type validation struct {
+type verdict struct {
 	Valid      bool          `json:"valid"`
 	ConfigHash string        `json:"config_hash"`
 	Files      []string      `json:"files"`
@@ -36,7 +36,7 @@ then it exits 2. Whether the config suits a node's cards is for "sriovd plan".`,
 		if err != nil && *output == formatText {
 			return err
 		}
-		v := validation{Valid: err == nil, Files: []string{}, Errors: config.Errors{}}
+		v := verdict{Valid: err == nil, Files: []string{}, Errors: config.Errors{}}
 		for _, source := range sources {
 			v.Files = append(v.Files, source.Name)
 		}
@@ -45,7 +45,7 @@ then it exits 2. Whether the config suits a node's cards is for "sriovd plan".`,
 		} else if !errors.As(err, &v.Errors) {
 			v.Errors = config.Errors{{File: a.configPath, Cause: strings.TrimPrefix(err.Error(), a.configPath+": ")}}
 		}
-		err = report(a, *output, v, func(out *printer, v validation) {
+		err = report(a, *output, v, func(out *printer, v verdict) {
 			out.line(green.of("Valid:"), plain(" config "+v.ConfigHash+", with "+count(len(settings.PFs), "[[pf]] block")+
 				" and "+count(len(settings.Kernels), "[[kernel]] block")+", from "+strings.Join(v.Files, ", ")))
 		})
