@@ -42,6 +42,8 @@ func factsOf(arg Arg) []fact {
 	name := arg.key()
 	value, given := arg.Value()
 	switch {
+	case !given && name == defaultSize:
+		return []fact{{name + " alone", ""}} // with no value it names no size
 	case !given:
 		return []fact{{name, ""}}
 	case isOptionList(name):
