@@ -9,7 +9,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/sriovd/sriovd/daemon/config"
 	"github.com/sriovd/sriovd/daemon/status"
 	"github.com/sriovd/sriovd/kube"
 	"github.com/sriovd/sriovd/kube/drain"
@@ -126,11 +125,7 @@ func (t *turn) tend() error {
 	if t.offline() != nil || t.booting || !t.config.valid {
 		return nil
 	}
-	orphanAfter := t.settings.Rollout.OrphanAfter
-	if orphanAfter == config.Never {
-		orphanAfter = -1
-	}
-	freed, next, err := t.cluster.slots.Reap(t.requests, orphanAfter)
+	freed, next, err := t.cluster.slots.Reap(t.requests, t.settings.Rollout.OrphanAfter)
 	t.lookAgainIn(next)
 	for _, orphan := range freed {
 		t.cluster.swept = false

@@ -77,7 +77,7 @@ func (t *turn) observeHost() error {
 		s.Applied, s.Originals = s.Applied.Follow(&inv), s.Originals.Follow(&inv)
 		if op := s.Operation; op != nil {
 			op.Target = op.Target.Follow(&inv)
-		} else if !s.Established && s.Applied.Kernel.Key() == (plan.BootSettings{}).Key() {
+		} else if !s.Established && s.Applied.Kernel.BootSettings.IsZero() {
 			s.Applied.Kernel.BootSettings = plan.Relearn(&inv)
 		}
 	})

@@ -7,6 +7,9 @@ import (
 	"github.com/sriovd/sriovd/kube"
 )
 
+// marks reports whether an operation may have left anything but its slot.
+func marks(op *journal.Operation) bool { return op.Cordoned || op.PoolPaused || op.Staged != nil }
+
 // giveBack returns whatever this node holds and does not need, in the journal or not. It returns nil once there is nothing.
 func (t *turn) giveBack() *outcome {
 	marked := t.view.Node != nil && t.view.Node.Marked
@@ -21,7 +24,7 @@ func (t *turn) giveBack() *outcome {
 			s.Operation = t.newOperation()
 			s.Operation.Namespace, s.Operation.Cordoned, s.Operation.Touched = t.cluster.namespace, marked, true
 		})
-	case !held && !op.Cordoned && !op.PoolPaused && op.Staged == nil:
+	case !held && !marks(op):
 		t.journal.Note("", func(s *journal.State) { s.Operation = nil })
 		return nil
 	}

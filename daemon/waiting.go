@@ -1,8 +1,10 @@
 package daemon
 
 import (
+	"cmp"
 	"crypto/rand"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/sriovd/sriovd/daemon/journal"
@@ -60,9 +62,7 @@ func (t *turn) adopt(needed plan.Steps) bool {
 	return !adopted.Equal(before)
 }
 
-func (t *turn) problems() []string {
-	return append(t.goal.Problems[:len(t.goal.Problems):len(t.goal.Problems)], t.plan.Problems...)
-}
+func (t *turn) problems() []string { return slices.Concat(t.goal.Problems, t.plan.Problems) }
 
 // resting is the outcome of a node with nothing to roll out.
 func (t *turn) resting() outcome {
@@ -130,6 +130,10 @@ func (t *turn) takeSlot(needed plan.Steps) outcome {
 		return t.unwritable(err)
 	}
 	if o := t.holdSlot(); o != nil {
+		if o.reason == status.NoSlot && marks(t.op()) {
+			// Its slot was taken away, and a cordon without one would break the budget.
+			return *cmp.Or(t.giveBack(), o)
+		}
 		return *o
 	}
 	scope, next := t.scope(t.plan.Steps), status.Applying

@@ -15,46 +15,10 @@ import (
 	kt "github.com/sriovd/sriovd/test/sim/kubelet/kubetest"
 )
 
-const crd = `
-apiVersion: apiextensions.k8s.io/v1
-kind: CustomResourceDefinition
-metadata: {name: machineconfigpools.machineconfiguration.openshift.io}
-spec:
-  group: machineconfiguration.openshift.io
-  scope: Cluster
-  names: {kind: MachineConfigPool, plural: machineconfigpools}
-  versions:
-    - name: v1
-      served: true
-      storage: true
-      subresources: {status: {}}
-      schema:
-        openAPIV3Schema:
-          type: object
-          properties:
-            spec:
-              type: object
-              properties:
-                paused: {type: boolean}
-                maxUnavailable: {x-kubernetes-int-or-string: true}
-                nodeSelector: {type: object, x-kubernetes-preserve-unknown-fields: true}
-`
-
-const path = "/apis/machineconfiguration.openshift.io/v1/machineconfigpools/"
-
-func pool(name string) string {
-	return fmt.Sprintf(`
-apiVersion: machineconfiguration.openshift.io/v1
-kind: MachineConfigPool
-metadata: {name: %[1]s, labels: {a: b}, annotations: {a: b}}
-spec: {nodeSelector: {matchLabels: {%[1]s: "yes"}}}
-`, name)
-}
-
 var rig kt.Rig
 
 func TestMain(m *testing.M) {
-	os.Exit(rig.Main(m, cluster.Options{}, crd, pool("worker"), packaging.RBACOpenShift()))
+	os.Exit(rig.Main(m, cluster.Options{}, kt.MachineConfigPoolCRD, kt.MachineConfigPool("worker"), packaging.RBACOpenShift()))
 }
 
 type holder struct {
@@ -65,7 +29,7 @@ type holder struct {
 }
 
 func newHolder(t *testing.T, name, mcp string) *holder {
-	kt.Must(t, rig.Apply(t.Context(), []byte(pool(mcp))))
+	kt.Must(t, rig.Apply(t.Context(), []byte(kt.MachineConfigPool(mcp))))
 	rig.AddNode(t, name, map[string]string{"worker": "yes", mcp: "yes"})
 	h := &holder{}
 	h.client = rig.Client(t, name, kube.Options{WrapTransport: h.Wrap})
@@ -83,7 +47,7 @@ func (h *holder) pause(t *testing.T) error {
 func want(t *testing.T, step string, err error, mcp string, paused, marked bool) {
 	t.Helper()
 	kt.Must(t, err)
-	raw, err := rig.Kubectl.CoreV1().RESTClient().Get().AbsPath(path+mcp).SetHeader("Accept", "application/json").DoRaw(t.Context())
+	raw, err := rig.Kubectl.CoreV1().RESTClient().Get().AbsPath(kt.MachineConfigPoolsPath+mcp).SetHeader("Accept", "application/json").DoRaw(t.Context())
 	kt.Must(t, err)
 	if text := string(raw); strings.Contains(text, `"paused":true`) != paused || strings.Contains(text, `"sriovd.io/paused-for"`) != marked {
 		t.Fatalf("%s: want paused %v and marked %v, got %s", step, paused, marked, text)
@@ -114,7 +78,7 @@ func TestPromiseOwnershipKeepsAnAdminsPause(t *testing.T) {
 	h, ctx := newHolder(t, "d", "edge"), t.Context()
 	admin := func(paused bool) {
 		patch := fmt.Appendf(nil, `{"spec":{"paused":%v}}`, paused)
-		kt.Must(t, rig.Kubectl.CoreV1().RESTClient().Patch("application/merge-patch+json").AbsPath(path+"edge").Body(patch).Do(ctx).Error())
+		kt.Must(t, rig.Kubectl.CoreV1().RESTClient().Patch("application/merge-patch+json").AbsPath(kt.MachineConfigPoolsPath+"edge").Body(patch).Do(ctx).Error())
 	}
 	admin(true)
 	want(t, "pause", h.pause(t), "edge", true, false)
@@ -136,7 +100,7 @@ func TestThePolicyAllowsNothingButThePause(t *testing.T) {
 		{"metadata": kube.Object{"annotations": kube.Object{"c": "d"}}},
 		{"metadata": kube.Object{"finalizers": []string{"example.com/x"}}},
 	} {
-		request := kube.Request{Method: http.MethodPatch, Path: path + "guarded", Query: map[string][]string{"dryRun": {"All"}}, Body: patch}
+		request := kube.Request{Method: http.MethodPatch, Path: kt.MachineConfigPoolsPath + "guarded", Query: map[string][]string{"dryRun": {"All"}}, Body: patch}
 		kt.Eventually(t, fmt.Sprint("the policy refuses ", patch), func() bool {
 			err := h.client.Shared().Do(t.Context(), request, nil)
 			return err != nil && strings.Contains(err.Error(), "sriovd may ")

@@ -65,6 +65,7 @@ type Node struct {
 	process   *process
 	booting   bool
 	inhibitor string
+	line      string
 	asked     int
 	starts    []KubeletStart
 }
@@ -140,6 +141,13 @@ func replace(path string, text []byte) error {
 func (n *Node) Status() status.Status {
 	s, _ := status.Read(n.Machine) // nothing yet is the zero Status
 	return s
+}
+
+// StatusLine is what `systemctl status` would show.
+func (n *Node) StatusLine() string {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.line
 }
 
 // SetHook puts a hook around each side effect of this and later daemons. Beside the machine's

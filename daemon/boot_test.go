@@ -1,0 +1,128 @@
+package daemon_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/sriovd/sriovd/daemon/status"
+	"github.com/sriovd/sriovd/test/cluster"
+	"github.com/sriovd/sriovd/test/sim"
+	kt "github.com/sriovd/sriovd/test/sim/kubelet/kubetest"
+	"github.com/sriovd/sriovd/test/sim/node"
+)
+
+// nextKubeletStart does something that leads to a start of kubelet, and returns how the machine stood then.
+func (m *member) nextKubeletStart(cause func()) node.KubeletStart {
+	m.t.Helper()
+	before := len(m.KubeletStarts())
+	cause()
+	m.until("kubelet starts", func() bool { return len(m.KubeletStarts()) > before })
+	return m.KubeletStarts()[before]
+}
+
+func TestPromiseBeforeKubeletAFirstBootRebootsOnceForItsArguments(t *testing.T) {
+	m := newFleet(t).add(node.Options{Machine: sim.Config{IOMMU: sim.IOMMUWithArgument}},
+		vfs(3, "[[pf.vfs]]", `range = "2"`, `driver = "vfio-pci"`), argument("iommu=pt"))
+	start := m.nextKubeletStart(m.PowerOn)
+	mentions(t, start.Cmdline, "iommu=pt", "intel_iommu=on")
+	if vfs := start.PFs[0].VFs; len(vfs) != 3 || vfs[2].Driver != "vfio-pci" {
+		t.Errorf("kubelet started with the VFs %+v", vfs)
+	}
+	m.settles()
+	equal(t, "reboots", m.RebootsAsked(), 1)
+}
+
+func TestPromiseBeforeKubeletWithNoAPIServerNoValidConfigAndAReadOnlyDisk(t *testing.T) {
+	m, proxy := newFleet(t).bootBehindProxy(node.Options{Labels: map[string]string{"fast": "yes"}},
+		vfs(2, `node_selector = "fast"`), "[[kernel]]", `name = "k"`, `sysctls = { "vm.max_map_count" = 99999 }`)
+	m.until("the label has selected the block", func() bool { return m.vfCount() == 2 && m.Status().Reason == status.Configured })
+	kt.Must(t, proxy.Set(cluster.Hang))
+	kt.Must(t, m.WriteConfig("[[pf"))
+	m.Machine.SetDisk(sim.DiskReadOnly)
+	equal(t, "VFs", len(m.nextKubeletStart(m.PowerCut).PFs[0].VFs), 2)
+	equal(t, "sysctl", m.Machine.Sysctl("vm.max_map_count"), "99999")
+}
+
+func TestPromiseBeforeKubeletACrashDuringBootDoesNotReleaseIt(t *testing.T) {
+	m := newFleet(t).boot(vfs(2))
+	crashed := m.once("sriov_numvfs", func(func() error) error { m.KillDaemon(); return sim.ErrKilled })
+	equal(t, "VFs", len(m.nextKubeletStart(m.Reboot).PFs[0].VFs), 2)
+	equal(t, "crashed", crashed(), true)
+}
+
+func TestPromiseBeforeKubeletWaitsForALatePFAndThenGivesUp(t *testing.T) {
+	m := newFleet(t).boot(`boot.timeout = "1h"`, vfs(2))
+	late := func(then func()) int {
+		return len(m.nextKubeletStart(func() {
+			m.Machine.Unplug("enp1s0")
+			m.Reboot()
+			mentions(t, m.reaches(status.Waiting, status.PFMissing), "enp1s0")
+			then()
+		}).PFs)
+	}
+	equal(t, "PFs", late(func() { m.Machine.Replug("enp1s0") }), 2)
+	equal(t, "VFs", len(m.KubeletStarts()[1].PFs[0].VFs), 2)
+	equal(t, "PFs", late(func() { m.clock.Step(time.Hour) }), 1)
+}
+
+func TestPromiseBeforeKubeletAHeldBootTakesAChangedConfig(t *testing.T) {
+	hold := `boot.on_failure = "hold"`
+	m := newFleet(t).add(node.Options{}, hold, vfs(8))
+	m.PowerOn()
+	mentions(t, m.reaches(status.Failed, status.BootHeld), "the card offers 7")
+	m.passes(time.Hour)
+	equal(t, "starts of kubelet", len(m.KubeletStarts()), 0)
+	equal(t, "VFs", len(m.nextKubeletStart(func() { m.configure(hold, vfs(7)) }).PFs[0].VFs), 7)
+	m.settles()
+
+	m.Machine.StarveMMIO("enp1s0", true)
+	m.Reboot()
+	mentions(t, m.reaches(status.Failed, status.BootHeld), "pci=realloc")
+	start := m.nextKubeletStart(func() { m.configure(hold, vfs(7), argument("pci=realloc")) })
+	equal(t, "VFs", len(start.PFs[0].VFs), 7)
+	m.settles()
+}
+
+func TestBootApplyLatestTakesTheNewestConfigWithNoSlot(t *testing.T) {
+	latest := `boot.apply = "latest"`
+	m := newFleet(t).boot(latest, vfs(2))
+	m.annotate("sriovd.io/paused", "true")
+	m.configure(latest, vfs(4))
+	m.reaches(status.Waiting, status.Paused)
+	equal(t, "VFs", len(m.nextKubeletStart(m.Reboot).PFs[0].VFs), 4)
+	m.settles()
+}
+
+func TestPromiseNoRebootLoopAFirstBootWhoseArgumentIsIgnored(t *testing.T) {
+	m := newFleet(t).add(node.Options{}, vfs(2), argument("iommu=pt"))
+	m.Bootloader.Ignore("iommu=pt")
+	equal(t, "VFs", len(m.nextKubeletStart(m.PowerOn).PFs[0].VFs), 2)
+	mentions(t, m.reaches(status.Failed, status.RebootDidNotHelp), "iommu=pt")
+	equal(t, "VFs", len(m.nextKubeletStart(m.Reboot).PFs[0].VFs), 2)
+	m.reaches(status.Failed, status.RebootDidNotHelp)
+	equal(t, "reboots", m.RebootsAsked(), 1)
+}
+
+func TestPromiseNoRebootLoopABootThatCannotRememberDoesNotReboot(t *testing.T) {
+	m := newFleet(t).add(node.Options{}, `rollout.require_approval = "reboot"`, vfs(2), argument("iommu=pt"))
+	m.Machine.MountTmpfs("/var/lib/sriovd")
+	start := m.nextKubeletStart(m.PowerOn)
+	equal(t, "VFs", len(start.PFs[0].VFs), 2)
+	m.reaches(status.Waiting, status.ApprovalNeeded)
+	equal(t, "reboots", m.RebootsAsked(), 0)
+}
+
+func TestAHostWithoutAConfigIsLeftAlone(t *testing.T) {
+	m := newFleet(t).add(node.Options{})
+	var effects logBuffer
+	m.SetHook(func(effect string, do func() error) error { _, _ = effects.Write([]byte(effect + "\n")); return do() })
+	m.PowerOn()
+	m.reaches(status.Idle, status.NoConfig)
+	if other := slices.DeleteFunc(slices.Collect(strings.Lines(effects.String())), func(e string) bool { return strings.Contains(e, " /run/sriovd/") }); len(other) > 0 {
+		t.Errorf("it did %q", other)
+	}
+	kt.Must(t, m.WriteConfig(m.toml([]string{vfs(2)})))
+	m.until("it has noticed the file by itself", func() bool { return m.vfCount() == 2 })
+}

@@ -1,0 +1,138 @@
+package daemon_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/sriovd/sriovd/daemon/status"
+	"github.com/sriovd/sriovd/test/sim"
+	"github.com/sriovd/sriovd/test/sim/devicemanager"
+	kt "github.com/sriovd/sriovd/test/sim/kubelet/kubetest"
+)
+
+const onVFIO = offered + "\ndriver = \"vfio-pci\""
+
+// ofDaemonSet makes a pod look like a DaemonSet's. That selects no node, so its controller leaves the pod alone.
+func (m *member) ofDaemonSet(p *corev1.Pod) {
+	kt.Must(m.t, rig.Apply(m.t.Context(), fmt.Appendf(nil, `{apiVersion: apps/v1, kind: DaemonSet, metadata: {name: agent, namespace: %s, finalizers: [example.com/keep]},
+  spec: {selector: {matchLabels: {ds: agent}}, template: {metadata: {labels: {ds: agent}}, spec: {nodeSelector: {no: where}, containers: [{name: a, image: none}]}}}}`, m.namespace)))
+	sets := rig.Kubectl.AppsV1().DaemonSets(m.namespace)
+	set, err := sets.Get(m.t.Context(), "agent", metav1.GetOptions{})
+	kt.Must(m.t, err)
+	if set.DeletionTimestamp == nil {
+		kt.Must(m.t, sets.Delete(m.t.Context(), "agent", metav1.DeleteOptions{}))
+	}
+	p.OwnerReferences = []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "DaemonSet", Name: "agent", UID: set.UID, Controller: new(true)}}
+}
+
+func TestPromiseLeastDisruptionADrainEvictsOnlyTheHolders(t *testing.T) {
+	m := newFleet(t).boot(vfs(3, offered), vfsOn("enp2s0", 2, offered))
+	holder, neighbour, plain := m.run("holder", m.withVF("enp1s0", 0)), m.run("neighbour", m.withVF("enp2s0", 0)), m.run("plain")
+	initial := m.run("initial", m.withVF("enp1s0", 1), func(p *corev1.Pod) {
+		p.Spec.InitContainers, p.Spec.Containers = p.Spec.Containers, []corev1.Container{{Name: "later", Image: "none"}}
+	})
+	agent := m.run("agent", m.withVF("enp1s0", 2), m.ofDaemonSet).guard()
+	m.configure(vfs(4, offered), vfsOn("enp2s0", 2, offered))
+	m.settles()
+	equal(t, "a holder runs", holder.running() || initial.running() || agent.running(), false)
+	equal(t, "the others run", neighbour.running() && plain.running(), true)
+	equal(t, "allocatable", m.object().Status.Allocatable.Name(resource, "").Value(), 6)
+}
+
+func TestPromiseLeastDisruptionALiveChangeTakesNoCordon(t *testing.T) {
+	split := func(vlan int) string {
+		return vfs(2, offered, `range = "0"`, offered, `range = "1"`, fmt.Sprint("vlan = ", vlan))
+	}
+	m := newFleet(t).boot(split(1))
+	db := m.run("db", m.withVF("enp1s0", 0))
+	m.once("vlan", func(do func() error) error {
+		if m.cordoned() || !m.holdsSlot() {
+			t.Error("a live change takes a slot and no cordon")
+		}
+		m.until("the VF is withdrawn", func() bool { return m.Devices().Allocatable()[resource] == 1 })
+		return do()
+	})
+	m.configure(split(2))
+	m.settles()
+	equal(t, "VLAN", m.Machine.PF("enp1s0").VFs[1].VLAN.ID, 2)
+	equal(t, "the pod runs", db.running(), true)
+}
+
+func TestAWholeNodeDrainLeavesDaemonSetsThatHoldNoVF(t *testing.T) {
+	m := newFleet(t).boot(vfs(2))
+	m.Machine.AddHostAddress("enp1s0", "192.0.2.7/24", sim.Bond)
+	web, agent := m.run("web"), m.run("agent", m.ofDaemonSet)
+	m.configure(vfs(3))
+	m.settles()
+	equal(t, "web runs", web.running(), false)
+	equal(t, "the agent runs", agent.running(), true)
+}
+
+func TestPromiseInUseAHostProcessIsAGateThatNamesIt(t *testing.T) {
+	m := newFleet(t).boot(vfs(2, onVFIO))
+	kt.Must(t, m.Machine.HoldVF("enp1s0", 1, sim.Holder{Process: "testpmd"}))
+	m.configure(vfs(3, onVFIO))
+	mentions(t, m.reaches(status.Waiting, status.VFHeld), "testpmd")
+	equal(t, "cordoned or holding", m.cordoned() || m.holdsSlot(), false)
+	m.Machine.ReleaseVF("enp1s0", 1)
+	m.settles()
+}
+
+func TestPromiseInUseAVFThatKubeletHasGivenOutIsNotFreeThoughNobodyHasOpenedIt(t *testing.T) {
+	m := newFleet(t).boot(vfs(2, onVFIO))
+	m.until("the VFs are on offer", func() bool { return m.Devices().Allocatable()[resource] == 2 })
+	static, generation := devicemanager.Pod{Namespace: "kube-system", Name: "static", UID: "u"}, m.generation()
+	_, _, err := m.Devices().Allocate(static, "main", resource, 1, false)
+	kt.Must(t, err)
+	m.configure(vfs(3, onVFIO))
+	m.says("in use by pod kube-system/static")
+	m.reaches(status.Waiting, status.VFHeld)
+
+	m.Devices().Stop()
+	m.reaches(status.Waiting, status.KubeletSilent)
+	m.passes(time.Hour)
+	equal(t, "generation", m.generation(), generation)
+	m.Devices().Free(static)
+	kt.Must(t, m.Devices().Start())
+	m.settles()
+}
+
+func TestAPodThatGotItsVFWithoutKubeletIsEvictedToo(t *testing.T) {
+	m := newFleet(t).boot(vfs(2))
+	direct, other := m.run("direct"), m.run("other")
+	p, err := rig.Kubectl.CoreV1().Pods(m.namespace).Get(t.Context(), "direct", metav1.GetOptions{})
+	kt.Must(t, err)
+	kt.Must(t, m.Machine.HoldVF("enp1s0", 0, sim.Holder{Pod: string(p.UID)}))
+	m.configure(vfs(3))
+	m.settles()
+	equal(t, "the holder runs", direct.running(), false)
+	equal(t, "the other runs", other.running(), true)
+}
+
+func TestAnotherPluginIsRestartedOnlyAfterVFsChanged(t *testing.T) {
+	settings := "device_plugin.builtin = false\ndevice_plugin.restart_pods = \"app=plugin\""
+	m := newFleet(t).boot(settings, vfs(2))
+	plugin := m.run("plugin", m.ofDaemonSet)
+	m.configure(settings, vfs(2, "[[pf.vfs]]", "vlan = 3"))
+	m.settles()
+	equal(t, "it runs after a VLAN change", plugin.running(), true)
+	m.configure(settings, vfs(3, "[[pf.vfs]]", "vlan = 3"))
+	m.settles()
+	equal(t, "it runs after a new count", plugin.running(), false)
+}
+
+func TestVFsThatAreGoneAreUnhealthyEvenWhilePaused(t *testing.T) {
+	m := newFleet(t).boot(vfs(2, offered))
+	m.annotate("sriovd.io/paused", "true")
+	m.configure(vfs(3, offered))
+	m.reaches(status.Waiting, status.Paused)
+	m.RestartKubelet()
+	m.until("it has registered again", func() bool { return m.Devices().Allocatable()[resource] == 2 })
+	m.Machine.UnloadDriver("igb")
+	m.until("they are unhealthy", func() bool { return m.Devices().Allocatable()[resource] == 0 })
+	equal(t, "capacity", m.Devices().Capacity()[resource], 2)
+}

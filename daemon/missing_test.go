@@ -1,0 +1,85 @@
+package daemon_test
+
+import (
+	"os"
+	"testing"
+	"time"
+
+	"github.com/sriovd/sriovd/daemon/status"
+	kt "github.com/sriovd/sriovd/test/sim/kubelet/kubetest"
+	"github.com/sriovd/sriovd/test/sim/node"
+)
+
+func (f *fleet) bootSelected(lines ...string) *member {
+	return f.bootWith(node.Options{Labels: map[string]string{"fast": "yes"}}, append([]string{`kubernetes.initial_labels = { fast = "yes" }`}, lines...)...)
+}
+
+func TestPromiseMissingIsNotZeroNoStateIsLostDuringAShortAbsence(t *testing.T) {
+	m := newFleet(t).bootSelected(vfs(2, `node_selector = "fast"`, "[[pf.vfs]]", `mac = "stable"`))
+	mac := m.Machine.PF("enp1s0").VFs[1].LinkMAC
+	m.Machine.UnloadDriver("igb")
+	m.reaches(status.Idle, status.PFMissing)
+	m.passes(20 * time.Minute)
+	m.Machine.LoadDriver("igb")
+	m.until("the VFs are back", func() bool { return m.vfCount() == 2 && m.Machine.PF("enp1s0").VFs[1].LinkMAC == mac })
+
+	generation := m.generation()
+	m.label("fast", "")
+	m.says("no longer asked for")
+	m.passes(20 * time.Minute)
+	m.label("fast", "yes")
+	m.until("the warning is gone", func() bool { return len(m.Status().Warnings) == 0 })
+
+	m.label("fast", "")
+	m.says("no longer asked for")
+	m.passes(20 * time.Minute)
+	equal(t, "generation", m.generation(), generation)
+	warnings := m.Status().Warnings
+	m.StopDaemon()
+	kt.Must(t, m.Machine.Remove(status.Path))
+	m.StartDaemon()
+	m.says(warnings[len(warnings)-1]) // with the same deadline
+	m.clock.Step(11 * time.Minute)
+	m.until("the VFs are gone", func() bool { return m.vfCount() == 0 })
+}
+
+func TestPromiseMissingIsNotZeroALostLabelEvictsNobodyAndRebootsNothing(t *testing.T) {
+	m := newFleet(t).bootSelected(`stale_after = "0s"`, vfs(2, `node_selector = "fast"`, offered), argument("iommu=pt"), `node_selector = "fast"`)
+	db := m.run("db", m.withVF("enp1s0", 0))
+	m.label("fast", "")
+	m.says("not yet back to its original")
+	m.until("the argument is gone from the next boot", func() bool { return !m.willBootWith("iommu=pt") })
+	m.passes(time.Hour)
+	equal(t, "the pod runs", db.running(), true)
+	db.remove()
+	m.until("the VFs are gone", func() bool { m.clock.Step(time.Second); return m.vfCount() == 0 })
+	equal(t, "reboots, the first boot's included", m.RebootsAsked(), 1)
+}
+
+func TestPromiseMissingIsNotZeroALabelLostDuringVerifyingIsNoRevert(t *testing.T) {
+	m := newFleet(t).bootSelected(`stale_after = "1h"`, vfs(2))
+	m.Kubelet().SetReady(false)
+	m.configure(vfs(2), argument("iommu=pt"), `node_selector = "fast"`)
+	m.reaches(status.Verifying, status.NodeNotReady)
+	m.label("fast", "")
+	m.says("lost the label fast")
+	m.Kubelet().SetReady(true)
+	m.settles()
+	equal(t, "reboots", m.RebootsAsked(), 1)
+}
+
+func TestPromiseMissingIsNotZeroABadOrMissingFileChangesNothing(t *testing.T) {
+	m := newFleet(t).boot(`stale_after = "0s"`, vfs(2))
+	generation := m.generation()
+	for want, spoil := range map[string]func() error{
+		`did you mean "num_vfs"`: func() error { return m.WriteConfig("[[pf]]\nname = \"a\"\nmatch.driver = \"igb\"\nnumvfs = 1\n") },
+		"sets no key":            func() error { return m.WriteConfig("# nothing\n") },
+		"no config file":         func() error { return os.Remove(m.ConfigPath()) },
+	} {
+		kt.Must(t, spoil())
+		m.says(want)
+		m.passes(time.Hour)
+		m.reaches(status.Idle, status.InvalidConfig)
+		equal(t, "generation", m.generation(), generation)
+	}
+}

@@ -1,0 +1,139 @@
+package daemon_test
+
+import (
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/sriovd/sriovd/daemon/status"
+	"github.com/sriovd/sriovd/test/cluster"
+	"github.com/sriovd/sriovd/test/sim/bootloaders"
+	kt "github.com/sriovd/sriovd/test/sim/kubelet/kubetest"
+	"github.com/sriovd/sriovd/test/sim/node"
+)
+
+func TestARebootOperationOnEachBootloader(t *testing.T) {
+	for name, setup := range map[string]func(string) *bootloaders.Setup{
+		"grub": bootloaders.GRUB, "grubby": bootloaders.Grubby, "rpm-ostree": bootloaders.RPMOSTree, "systemd-boot": bootloaders.SystemdBoot,
+	} {
+		t.Run(name, func(t *testing.T) {
+			m := newFleet(t).bootWith(node.Options{Bootloader: setup("quiet")}, vfs(2, offered))
+			web := m.run("web")
+			drained := m.once("reboot", func(do func() error) error {
+				if !m.cordoned() || !m.holdsSlot() || web.running() {
+					t.Error("the reboot came before the slot, the cordon or the eviction")
+				}
+				return do()
+			})
+			start := m.nextKubeletStart(func() { m.configure(vfs(4, offered), argument("iommu=pt")) })
+			m.settles()
+			mentions(t, start.Cmdline, "iommu=pt")
+			equal(t, "VFs before kubelet", len(start.PFs[0].VFs), 4)
+			equal(t, "reboots", m.RebootsAsked(), 1)
+			equal(t, "checked", drained(), true)
+			equal(t, "cordoned", m.cordoned(), false)
+		})
+	}
+}
+
+func TestPromiseNoRebootLoopAnIgnoredArgumentCostsOneReboot(t *testing.T) {
+	m := newFleet(t).boot(vfs(2))
+	m.Bootloader.Ignore("iommu=pt")
+	m.configure(vfs(2), argument("iommu=pt"))
+	m.says("rolled back")
+	mentions(t, m.reaches(status.Failed, status.RebootDidNotHelp), "iommu=pt")
+	equal(t, "holds its slot", m.holdsSlot(), true)
+	equal(t, "cordoned", m.cordoned(), false)
+
+	web := m.run("web")
+	m.configure(`drain.timeout = "5m"`, vfs(2), argument("iommu=pt"))
+	m.reaches(status.Failed, status.RebootDidNotHelp)
+	m.says("rolled back")
+	equal(t, "reboots after an unrelated edit", m.RebootsAsked(), 1)
+	equal(t, "the pod runs", web.running(), true)
+
+	m.Bootloader.Ignore()
+	m.annotate("sriovd.io/retry", "now")
+	m.settles()
+	equal(t, "reboots after a retry", m.RebootsAsked(), 2)
+}
+
+func TestPromiseNoRebootLoopAnArgumentThatStopsKubeletIsRolledBackWithoutTheAPI(t *testing.T) {
+	m, proxy := newFleet(t).bootBehindProxy(node.Options{FatalArgument: "fatal=1"}, vfs(2))
+	m.once("reboot", func(do func() error) error { return errors.Join(proxy.Set(cluster.Refuse), do()) })
+	m.configure(vfs(3), argument("fatal=1"))
+	m.reaches(status.Verifying, "")
+	m.until("it has gone back", func() bool { m.clock.Step(time.Minute); return m.RebootsAsked() == 2 })
+	m.reaches(status.Failed, status.VerifyTimeout)
+	equal(t, "runs with it", m.runsWith("fatal=1"), false)
+	equal(t, "VFs", m.vfCount(), 2)
+	equal(t, "cordoned", m.cordoned(), true)
+	kt.Must(t, proxy.Set(cluster.Pass))
+	m.says("rolled back")
+	m.passes(time.Hour)
+	equal(t, "cordoned", m.cordoned(), false)
+	equal(t, "reboots", m.RebootsAsked(), 2)
+}
+
+func TestPromiseNoRebootLoopAHostThatKeepsCrashingGoesBack(t *testing.T) {
+	m := newFleet(t).bootWith(node.Options{FatalArgument: "fatal=1"}, vfs(2))
+	m.nextKubeletStart(func() { m.configure(vfs(2), argument("fatal=1")) })
+	for range 3 {
+		m.nextKubeletStart(m.PowerCut)
+	}
+	m.reaches(status.Failed, status.HostCrashed)
+	equal(t, "runs with it", m.runsWith("fatal=1"), false)
+}
+
+func TestARevertDuringVerifyingRebootsBack(t *testing.T) {
+	m := newFleet(t).bootWith(node.Options{FatalArgument: "fatal=1"}, vfs(2))
+	m.configure(vfs(3), argument("fatal=1"))
+	m.reaches(status.Verifying, status.NodeNotReady)
+	m.configure(vfs(2))
+	m.settles()
+	equal(t, "runs with it", m.runsWith("fatal=1"), false)
+	equal(t, "VFs", m.vfCount(), 2)
+	equal(t, "cordoned", m.cordoned(), false)
+}
+
+func TestPromiseNoRebootLoopARefusalSpendsNothing(t *testing.T) {
+	m := newFleet(t).boot(vfs(2))
+	m.Inhibit("backup")
+	m.configure(vfs(2), argument("iommu=pt"))
+	mentions(t, m.reaches(status.Rebooting, status.RebootRefused), "backup")
+	m.passes(time.Hour)
+	m.Inhibit("")
+	m.settles()
+	equal(t, "reboots", m.RebootsAsked(), 1)
+}
+
+func TestABootloaderThatFailsCostsNoEviction(t *testing.T) {
+	m := newFleet(t).boot(vfs(2))
+	web := m.run("web")
+	m.SetHook(failing("run update-grub"))
+	m.configure(vfs(2), argument("iommu=pt"))
+	m.reaches(status.Failed, status.StepRefused)
+	equal(t, "the pod runs", web.running(), true)
+	equal(t, "cordoned", m.cordoned(), false)
+	equal(t, "staged", m.willBootWith("iommu=pt"), false)
+}
+
+func TestAManualRebootIsStagedAndReported(t *testing.T) {
+	manual := `reboot.mode = "manual"`
+	m := newFleet(t).boot(manual, vfs(2))
+	web := m.run("web")
+	due := func() bool { return m.Machine.Exists("/run/reboot-required") }
+	m.configure(manual, vfs(2), argument("iommu=pt"))
+	m.reaches(status.Rebooting, status.RebootDue)
+	m.until("the reboot is flagged", due)
+	m.configure(manual, vfs(2))
+	m.settles()
+	equal(t, "flagged or staged after a revert", due() || m.willBootWith("iommu=pt"), false)
+
+	m.configure(manual, vfs(2), argument("iommu=pt"))
+	m.reaches(status.Rebooting, status.RebootDue)
+	equal(t, "the pod runs", web.running(), true)
+	m.nextKubeletStart(m.Reboot)
+	m.settles()
+	equal(t, "reboots", m.RebootsAsked(), 0)
+}

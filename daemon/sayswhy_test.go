@@ -1,0 +1,71 @@
+package daemon_test
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/sriovd/sriovd/daemon/status"
+	"github.com/sriovd/sriovd/test/cluster"
+	kt "github.com/sriovd/sriovd/test/sim/kubelet/kubetest"
+)
+
+func TestPromiseSaysWhyABlockedDrainNamesPodAndBudgetEverywhereOnce(t *testing.T) {
+	port, err := cluster.ReservePort()
+	kt.Must(t, err)
+	t.Cleanup(port.Release)
+	f := newFleet(t)
+	m, db := f.stuckInDrain(fmt.Sprintf("metrics.listen = %q", port.Addr()))
+	why := fmt.Sprintf("pod %s/%s is blocked by PodDisruptionBudget %[2]s-budget", f.namespace, db.name)
+	mentions(t, m.Status().Message, why, "yielding in")
+	mentions(t, m.StatusLine(), why)
+	m.until("the Node and the Lease say so", func() bool {
+		return strings.Contains(fmt.Sprint(f.leases()[0].Annotations), why) && slices.ContainsFunc(m.object().Status.Conditions, func(c corev1.NodeCondition) bool {
+			return c.Type == "SriovConfigured" && c.Status == corev1.ConditionFalse && strings.Contains(c.Message, why)
+		})
+	})
+	for range 3 {
+		m.passes(5 * time.Minute)
+	}
+	equal(t, "lines in the log", strings.Count(m.log.String(), why), 1)
+
+	response, err := http.Get("http://" + port.Addr() + "/metrics")
+	kt.Must(t, err)
+	defer response.Body.Close()
+	metrics, err := io.ReadAll(response.Body)
+	kt.Must(t, err)
+	mentions(t, string(metrics), `sriovd_phase{phase="Draining"} 1`, "sriovd_slot_held 1",
+		`sriovd_vfs_wanted{pci="0000:01:00.0",pf="enp1s0"} 3`, `sriovd_vfs_present{pci="0000:01:00.0",pf="enp1s0"} 2`)
+
+	db.unguard()
+	m.settles()
+	mentions(t, m.log.String(), "enp1s0 (0000:01:00.0): num_vfs 2 -> 3")
+	events, err := rig.Kubectl.CoreV1().Events("").List(t.Context(), metav1.ListOptions{FieldSelector: "reason=SriovDraining,involvedObject.name=" + m.Name})
+	kt.Must(t, err)
+	equal(t, "Draining events", len(events.Items), 1)
+}
+
+func TestPromiseSaysWhyMissingRBACNamesTheManifest(t *testing.T) {
+	m := newFleet(t).boot(vfs(2))
+	m.configure(`kubernetes.lease_user = "nobody"`, vfs(3))
+	mentions(t, m.reaches(status.Waiting, status.AccessDenied), "rbac.yaml")
+	m.until("the Node says so", func() bool { return m.published().Reason == status.AccessDenied })
+}
+
+func TestPromiseSaysWhyWaitersDoNotWriteWhileTheyWait(t *testing.T) {
+	f := newFleet(t)
+	f.stuckInDrain(waitForever)
+	m := f.queues()
+	m.until("the Node says so", func() bool { return m.published().Reason == status.NoSlot })
+	wrote := m.once("api PATCH", func(do func() error) error { return do() })
+	m.passes(10 * time.Minute)
+	m.passes(10 * time.Minute)
+	equal(t, "it wrote to its Node", wrote(), false)
+}
