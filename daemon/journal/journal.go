@@ -49,6 +49,8 @@ type Journal struct {
 	size, limit int
 	// rewrite is set while the file is missing or may differ from memory, so that it cannot be appended to.
 	rewrite bool
+	// inTheWay is set while a damaged file has yet to be moved aside.
+	inTheWay bool
 
 	// Damage says why the journal was moved aside when it was opened.
 	Damage error
@@ -91,8 +93,8 @@ func Open(files Files, clock clock.PassiveClock) (*Journal, error) {
 		j.Refusal = fmt.Errorf("%s: %w", Path, err)
 	case err != nil:
 		j.Damage = fmt.Errorf("%s is damaged (%w), and is kept as %s", Path, err, DamagedPath)
-		// Where this fails, so does the rewrite that would lose the file.
-		j.failure = files.Rename(Path, DamagedPath)
+		j.inTheWay = true
+		j.failure = j.moveAside()
 	default:
 		j.Contents, j.size, j.limit, j.rewrite = contents, len(text), slack, torn
 		j.sections, j.Refusal = split(contents.State)
@@ -136,8 +138,11 @@ func (j *Journal) Note(message string, edit func(*State)) {
 	_ = j.record(message, edit) // Err reports it
 }
 
-// Erase forgets everything.
+// Erase forgets everything, unless the file is one that may not be overwritten.
 func (j *Journal) Erase() error {
+	if j.Refusal != nil {
+		return j.Refusal
+	}
 	j.Contents, j.sections, j.rewrite = Contents{}, nil, true
 	return errors.Join(j.files.Remove(Path), j.files.Remove(DamagedPath))
 }
@@ -190,6 +195,9 @@ func (j *Journal) append(r record) error {
 // compact replaces the file with the whole state and the latest events. The state
 // is never the last line, so that damage to it cannot pass for a torn write.
 func (j *Journal) compact() error {
+	if err := j.moveAside(); err != nil {
+		return err
+	}
 	now := Event{Time: j.clock.Now().UTC()}
 	records := []record{{Event: now, Set: j.sections}}
 	for _, event := range j.Events {
@@ -205,4 +213,15 @@ func (j *Journal) compact() error {
 	}
 	j.size, j.limit = len(text), 2*len(text)+slack
 	return j.files.ReplaceFile(Path, text, 0o600)
+}
+
+func (j *Journal) moveAside() error {
+	if !j.inTheWay {
+		return nil
+	}
+	if err := j.files.Rename(Path, DamagedPath); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	j.inTheWay = false
+	return nil
 }
