@@ -92,10 +92,10 @@ func (t *turn) confirm() *outcome {
 	if o := t.blind(steps); o != nil {
 		return o
 	}
-	held, err := t.cluster.slots.Held(t.requests)
+	held, err := t.cluster.slots.Held(t.requests())
 	var node *kube.Node
 	if err == nil {
-		node, err = t.cluster.client.GetNode(t.requests)
+		node, err = t.cluster.client.GetNode(t.requests())
 	}
 	if err != nil {
 		return new(t.requestFailed(err))
@@ -116,7 +116,7 @@ func (t *turn) confirm() *outcome {
 	case len(inUse(steps)) > 0:
 		return t.stepBack(plan.InUse(inUse(steps)[0]))
 	}
-	pods, err := t.cluster.pods.List(t.requests)
+	pods, err := t.cluster.pods.List(t.requests())
 	if err != nil {
 		return new(t.requestFailed(err))
 	}

@@ -125,14 +125,14 @@ func (t *turn) tend() error {
 	if t.offline() != nil || t.booting || !t.config.valid {
 		return nil
 	}
-	freed, next, err := t.cluster.slots.Reap(t.requests, t.settings.Rollout.OrphanAfter)
+	freed, next, err := t.cluster.slots.Reap(t.requests(), t.settings.Rollout.OrphanAfter)
 	t.lookAgainIn(next)
 	for _, orphan := range freed {
 		t.cluster.swept = false
 		t.log().Warn(fmt.Sprintf("freed slot %s: its holder %s is no longer a Node", orphan.Name, orphan.Holder))
 	}
 	if err == nil && !t.cluster.swept && t.settings.Kubernetes.PauseMachineConfigPool {
-		err = t.cluster.pools.Sweep(t.requests)
+		err = t.cluster.pools.Sweep(t.requests())
 		t.cluster.swept = err == nil
 	}
 	return errors.Join(err, t.restartOtherPlugin())

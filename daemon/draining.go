@@ -86,11 +86,11 @@ func (t *turn) pausePool() *outcome {
 	// Other nodes resume the pool unless this node's slot shows it at work.
 	err := t.renew(t.waitFor(status.Evicting, "pausing the MachineConfigPool"))
 	if err == nil {
-		_, err = t.cluster.pools.Pause(t.requests, t.view.Node)
+		_, err = t.cluster.pools.Pause(t.requests(), t.view.Node)
 	}
 	if err == nil {
 		// The machine-config operator may have picked this node just before. The next turn's gates would see that.
-		_, err = t.cluster.client.GetNode(t.requests)
+		_, err = t.cluster.client.GetNode(t.requests())
 	}
 	if err != nil {
 		return new(t.requestFailed(err))
@@ -108,7 +108,7 @@ func (t *turn) cordon() *outcome {
 		return o
 	}
 	if t.view.Node.Cordon == kube.CordonNone {
-		if err := t.cluster.client.Cordon(t.requests, t.view.Node); err != nil {
+		if err := t.cluster.client.Cordon(t.requests(), t.view.Node); err != nil {
 			return new(t.requestFailed(err))
 		}
 		t.log().Info("cordoned the node")
@@ -129,7 +129,7 @@ func (t *turn) evict() *outcome {
 	if rules.Delete || (left <= 0 && rules.OnTimeout == config.Force) {
 		method = drain.Delete
 	}
-	report := t.cluster.drainer.Step(t.requests, victims, method)
+	report := t.cluster.drainer.Step(t.requests(), victims, method)
 	for _, pod := range report.Removed {
 		t.log().Info("evicting pod " + pod.String())
 	}

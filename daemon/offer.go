@@ -178,7 +178,7 @@ func (t *turn) restartOtherPlugin() error {
 	if !t.state().PluginRestartDue || t.job != nil || (op.UnderWay() && !op.Programmed) {
 		return nil
 	}
-	pods, err := t.cluster.pods.List(t.requests)
+	pods, err := t.cluster.pods.List(t.requests())
 	if err != nil {
 		return err
 	}
@@ -186,7 +186,7 @@ func (t *turn) restartOtherPlugin() error {
 		if selector == nil || pod.Terminating || !selector.Matches(labels.Set(pod.Labels)) {
 			continue
 		}
-		switch result := t.cluster.pods.Delete(t.requests, pod); result.Verdict {
+		switch result := t.cluster.pods.Delete(t.requests(), pod); result.Verdict {
 		case drain.Unanswered, drain.Refused:
 			return fmt.Errorf("cannot restart the device plugin: %s", result.Message)
 		default:

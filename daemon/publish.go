@@ -188,7 +188,7 @@ func (t *turn) renew(o outcome) error {
 	if t.leases.Err != nil || o.phase == "" {
 		return nil
 	}
-	return t.cluster.slots.Renew(t.requests, slot.Progress{Phase: string(o.phase), Reason: string(o.reason), Message: o.message})
+	return t.cluster.slots.Renew(t.requests(), slot.Progress{Phase: string(o.phase), Reason: string(o.reason), Message: o.message})
 }
 
 // markNode sets the Node's condition and status, and records an Event where the phase or the trouble is new.
@@ -208,15 +208,15 @@ func (t *turn) markNode(now status.Summary) error {
 		return err
 	}
 	condition := kube.Condition{Status: now.Reason == status.Configured, Reason: string(now.Reason), Message: now.Line()}
-	if err := client.Publish(t.requests, condition, string(text)); err != nil {
+	if err := client.Publish(t.requests(), condition, string(text)); err != nil {
 		return err
 	}
 	trouble := now.Phase == status.Failed || now.Reason.NeedsAttention()
 	switch {
 	case trouble && before.Reason != now.Reason:
-		return client.Event(t.requests, kube.Warning, "Sriov"+string(now.Reason), now.Line())
+		return client.Event(t.requests(), kube.Warning, "Sriov"+string(now.Reason), now.Line())
 	case before.Phase != now.Phase:
-		return client.Event(t.requests, kube.Normal, "Sriov"+string(now.Phase), now.Line())
+		return client.Event(t.requests(), kube.Normal, "Sriov"+string(now.Phase), now.Line())
 	}
 	return nil
 }

@@ -72,18 +72,18 @@ func (t *turn) uncordon() *outcome {
 
 func (t *turn) liftCordon() error {
 	client := t.cluster.client
-	node, err := client.GetNode(t.requests)
+	node, err := client.GetNode(t.requests())
 	if err == nil && node != nil && !node.Marked {
 		// A cordon whose reply was lost may be on its way still. A newer resourceVersion stops it.
-		if err = client.Fence(t.requests); err == nil {
-			node, err = client.GetNode(t.requests)
+		if err = client.Fence(t.requests()); err == nil {
+			node, err = client.GetNode(t.requests())
 		}
 	}
 	if err != nil || node == nil || !node.Marked {
 		return err
 	}
 	keep := node.Annotations[kube.AnnotationKeepCordoned] == "true"
-	if err := client.Uncordon(t.requests, node, keep); err != nil {
+	if err := client.Uncordon(t.requests(), node, keep); err != nil {
 		return err
 	}
 	if node.Cordon == kube.CordonOurs && !keep {
@@ -96,7 +96,7 @@ func (t *turn) resumePool() *outcome {
 	if !t.op().PoolPaused {
 		return nil
 	}
-	if err := t.cluster.pools.Resume(t.requests); err != nil {
+	if err := t.cluster.pools.Resume(t.requests()); err != nil {
 		return new(t.requestFailed(err))
 	}
 	t.phase.poolHeld = false
@@ -119,7 +119,7 @@ func (t *turn) finish(message string, record func(*journal.State)) outcome {
 	})
 	t.phase = phaseMemory{}
 	if !t.alone() {
-		if err := t.cluster.slots.Release(t.requests); err != nil {
+		if err := t.cluster.slots.Release(t.requests()); err != nil {
 			return t.requestFailed(err)
 		}
 	}

@@ -112,9 +112,9 @@ func (t *turn) unmark() error {
 		return err
 	}
 	if op := t.op(); op != nil && op.PoolPaused {
-		if err := t.cluster.pools.Resume(t.requests); err != nil {
+		if err := t.cluster.pools.Resume(t.requests()); err != nil {
 			return err
 		}
 	}
-	return errors.Join(t.cluster.slots.Release(t.requests), t.cluster.client.Unpublish(t.requests))
+	return errors.Join(t.cluster.slots.Release(t.requests()), t.cluster.client.Unpublish(t.requests()))
 }

@@ -3,6 +3,7 @@ package daemon
 import (
 	"context"
 	"log/slog"
+	"sync"
 	"time"
 
 	"github.com/sriovd/sriovd/daemon/config"
@@ -22,7 +23,10 @@ const systemBudget = 5 * time.Second
 // turn is one pass of the loop: what it saw, and what follows from that.
 type turn struct {
 	*daemon
-	requests context.Context
+	// requests is the context of this turn's API requests. Its budget starts with the first.
+	requests func() context.Context
+	// kubelet is the state of kubelet's unit, asked for at most once.
+	kubelet  func() (systemd.KubeletState, error)
 	now      time.Time
 	settings *config.Settings
 	booting  bool
@@ -88,11 +92,14 @@ func (t *turn) lookAgainIn(pause time.Duration) {
 }
 
 func (d *daemon) newTurn() (*turn, context.CancelFunc) {
-	requests, done := context.WithTimeout(d.life, requestBudget)
-	return &turn{
-		daemon: d, requests: requests, now: d.Clock.Now(), settings: d.config.settings,
-		withdrawn: map[inventory.VFAddress]bool{}, pause: resync,
-	}, done
+	t := &turn{daemon: d, now: d.Clock.Now(), settings: d.config.settings, withdrawn: map[inventory.VFAddress]bool{}, pause: resync}
+	cancel := func() {}
+	t.requests = sync.OnceValue(func() (ctx context.Context) {
+		ctx, cancel = context.WithTimeout(d.life, requestBudget)
+		return ctx
+	})
+	t.kubelet = sync.OnceValues(t.askKubeletUnit)
+	return t, func() { cancel() }
 }
 
 // turn takes one step, and returns how long to sleep unless something happens.
@@ -144,7 +151,7 @@ func (t *turn) unwritable(err error) outcome {
 	return t.waitFor(status.JournalUnwritable, "no change starts while the journal cannot be written: "+err.Error()).after(10 * time.Second)
 }
 
-func (t *turn) kubelet() (systemd.KubeletState, error) {
+func (t *turn) askKubeletUnit() (systemd.KubeletState, error) {
 	if t.booting {
 		return systemd.KubeletState{}, nil
 	}

@@ -149,7 +149,7 @@ func (t *turn) holdSlot() *outcome {
 		return nil
 	}
 	progress := slot.Progress{Phase: string(status.Applying), Reason: string(status.Programming), Message: t.plan.Steps.Summary()}
-	result, err := t.cluster.slots.Take(t.requests, t.settings.Rollout.MaxUnavailable, progress)
+	result, err := t.cluster.slots.Take(t.requests(), t.settings.Rollout.MaxUnavailable, progress)
 	switch {
 	case err != nil:
 		return new(t.requestFailed(err))
