@@ -91,6 +91,20 @@ func (k *Kubelet) Start(bootID string) {
 	if k.running == nil || bootID != k.bootID {
 		k.bootID, k.running = bootID, map[string]*corev1.Pod{}
 	}
+	k.launch()
+}
+
+// Restart registers a deleted Node again. It leaves a stopped kubelet stopped, so it is safe while the machine reboots.
+func (k *Kubelet) Restart() {
+	k.lifecycle.Lock()
+	defer k.lifecycle.Unlock()
+	if k.stop != nil {
+		k.halt()
+		k.launch()
+	}
+}
+
+func (k *Kubelet) launch() {
 	ctx, stop := context.WithCancel(context.Background())
 	k.stop = stop
 	k.loops.Go(func() {
