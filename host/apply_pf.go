@@ -64,9 +64,13 @@ func (w *pfWork) run() (err error) {
 			return err
 		}
 	}
-	// A VF needs its PF up, and with an MTU no lower than its own, at every moment.
-	if err := w.setUp(up || w.link.Up); err != nil {
-		return err
+	// A VF needs its PF up, and with an MTU no lower than its own, at every moment, and bnxt_en makes
+	// VFs only when up. But igb counts its VFs before it has made room for them, and crashes the kernel
+	// if a multicast group is joined in between, as IPv6 does on a link that has just come up.
+	if layout == nil || w.pf.Driver != "igb" {
+		if err := w.setUp(up || w.link.Up); err != nil {
+			return err
+		}
 	}
 	if layout != nil {
 		err = w.replaceVFs(*layout, mtu)
@@ -76,6 +80,7 @@ func (w *pfWork) run() (err error) {
 	if err != nil {
 		return err
 	}
+	w.fail(w.setUp(up || w.link.Up))
 	w.fail(w.setTCOffload())
 	w.fail(w.configureVFs())
 	if err := w.setMTU(mtu); err != nil {

@@ -34,6 +34,19 @@ func TestEachVFIsProbedOnceAndARepeatWritesNothing(t *testing.T) {
 	}
 }
 
+func TestIGBComesUpOnlyOnceItHasItsVFs(t *testing.T) {
+	m := sim.New(sim.Config{Cards: []sim.Card{{Model: sim.IGB, Down: true}}})
+	process, want := m.Process(), mixed(7, 1, 9000)
+	process.SetHook(func(effect string, do func() error) error {
+		if pf := m.PF(first); pf.Up && len(pf.VFs) == 0 {
+			t.Error("it is up with no VFs, before", effect)
+		}
+		return do()
+	})
+	must(t, apply(t, newHost(process), want))
+	reached(t, m, want)
+}
+
 func TestPromiseResumeAfterAKillAtEveryWrite(t *testing.T) {
 	swapped, switchdev := mixed(3, 2, 1500), mixed(3, 2, 9000)
 	swapped.VFs[0].Driver, swapped.VFs[2].Driver = new(inventory.VFIO), new(inventory.KernelDriver)
