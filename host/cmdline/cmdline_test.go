@@ -123,7 +123,7 @@ func TestReconcile(t *testing.T) {
 }
 
 func FuzzParse(f *testing.F) {
-	for _, seed := range []string{"", `ro a="b c" -- d`, `"`, "a=\"b\n", "hugepages=1 default_hugepagesz=1G hugepagesz=1G hugepages=2", "pci=a,b =\xa0", "hugepages=0 default_hugepagesz"} {
+	for _, seed := range []string{"", `ro a="b c" -- d`, `"`, "a=\"b\n", "hugepages=1 default_hugepagesz=1G hugepagesz=1G hugepages=2", "pci=a,b =\xa0", "hugepages=0 default_hugepagesz", "hugepages= default_hugepagesz="} {
 		f.Add(seed)
 	}
 	blanks := strings.NewReplacer(" ", "", "\t", "", "\n", "", "\v", "", "\f", "", "\r", "", "\xa0", "")

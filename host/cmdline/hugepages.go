@@ -57,7 +57,7 @@ func (r *pageReader) read(all settings, s setting) settings {
 	r.seen, r.waiting = true, len(all)+1
 	switch s.args[0].key() {
 	case defaultSize:
-		s.facts, s.ignored = []fact{{defaultSize, pageSize(value)}}, r.defaultSize != ""
+		s.facts, s.ignored = []fact{{defaultSize, pageSize(value)}}, r.defaultSize != "" || value == ""
 		if !s.ignored {
 			r.defaultSize = value
 		}
