@@ -74,12 +74,25 @@ func (v *VM) WaitStarted(ctx context.Context) error {
 }
 
 func (v *VM) await(ctx context.Context, ready func(context.Context) error) error {
-	qemu, err := v.process()
-	if err != nil {
-		return err
+	power := v.powered()
+	if power == nil {
+		return errors.New("the VM is off; call PowerOn")
 	}
-	if err := qemu.Await(ctx, bootTimeout, ready); err != nil {
+	ctx, cancel := context.WithTimeout(ctx, bootTimeout)
+	defer cancel()
+	for {
+		err := ready(ctx)
+		if err == nil {
+			return nil
+		}
+		select {
+		case <-time.After(consolePoll):
+			continue
+		case <-power.gone:
+			err = power.err
+		case <-ctx.Done():
+			err = fmt.Errorf("%w: %w", ctx.Err(), err)
+		}
 		return fmt.Errorf("%w\nthe console ends:\n%s", err, tail(v.Serial()))
 	}
-	return nil
 }

@@ -1,12 +1,8 @@
 package vm
 
 import (
-	"cmp"
 	"fmt"
-	"os"
-	"strconv"
 	"strings"
-	"time"
 )
 
 // guestAPI is where the guest finds the API server.
@@ -23,11 +19,11 @@ func (v *VM) qemuArgs(seed string) []string {
 		network += ",guestfwd=tcp:" + guestAPI + "-cmd:" + escape("socat -lf /dev/null - TCP:"+api+",nodelay")
 	}
 	args := []string{
-		"-nodefaults", "-display", "none",
+		"-nodefaults", "-no-reboot", "-display", "none",
 		"-machine", "q35,kernel-irqchip=split,sata=off,smbus=off,i8042=off,smm=off,vmport=off",
 		// Without RDRAND the kernel spins for entropy. Wider vector units are slower to emulate.
 		"-accel", "tcg,thread=multi", "-cpu", "Nehalem,+rdrand",
-		"-smp", strconv.Itoa(cmp.Or(v.opts.CPUs, 2)), "-m", "2048",
+		"-smp", "2", "-m", "2048",
 		"-chardev", "file,id=console,append=on,path=" + escape(v.path("serial.log")), "-serial", "chardev:console",
 		"-device", "intel-iommu,intremap=on,caching-mode=on",
 		// A flush still reaches the host's page cache, which outlives a killed QEMU.
@@ -51,20 +47,3 @@ func (v *VM) qemuArgs(seed string) []string {
 
 // escape keeps a comma from ending the value of a QEMU option.
 func escape(value string) string { return strings.ReplaceAll(value, ",", ",,") }
-
-// CPUTime is what QEMU has used since power-on. On a busy host it says more than the wall clock.
-func (v *VM) CPUTime() (time.Duration, error) {
-	qemu, err := v.process()
-	if err != nil {
-		return 0, err
-	}
-	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", qemu.PID()))
-	if err != nil {
-		return 0, err
-	}
-	// After the name come state and ten other fields, then user and system time in ticks of 10 ms.
-	fields := strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')')+1:]))
-	var user, system time.Duration
-	_, err = fmt.Sscan(fields[11]+" "+fields[12], &user, &system)
-	return (user + system) * 10 * time.Millisecond, err
-}

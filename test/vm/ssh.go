@@ -40,6 +40,15 @@ func (v *VM) Put(ctx context.Context, name string, data []byte, mode fs.FileMode
 	return err
 }
 
+// Dial connects to a Unix socket in the guest.
+func (v *VM) Dial(ctx context.Context, socket string) (net.Conn, error) {
+	conn, err := v.connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return conn.client.DialContext(ctx, "unix", socket)
+}
+
 // Quote makes text one word of a script.
 func Quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
 

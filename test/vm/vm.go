@@ -37,8 +37,6 @@ type Options struct {
 	Join bool
 	// Seed goes onto the disk before systemd starts.
 	Seed Seed
-	// CPUs defaults to 2.
-	CPUs int
 }
 
 // VM is a machine. Run, Put and the methods that wait or read are safe for concurrent use.
@@ -47,8 +45,8 @@ type VM struct {
 	dir, image string
 	sshPort    *cluster.Port
 
-	mu   sync.Mutex
-	qemu *cluster.Process // nil while the power is off
+	mu    sync.Mutex
+	power *power // nil while it is off
 
 	connMu sync.Mutex
 	conn   *connection
@@ -94,50 +92,11 @@ func (v *VM) boot(ctx context.Context) (err error) {
 	return v.powerOn(ctx, seed)
 }
 
-// PowerOn starts the machine after PowerCut, and returns once it answers on SSH.
-func (v *VM) PowerOn(ctx context.Context) error { return v.powerOn(ctx, "") }
-
-func (v *VM) powerOn(ctx context.Context, seed string) error {
-	if _, err := v.process(); err == nil {
-		return errors.New("the VM is already on; call PowerCut first")
-	}
-	previous := v.BootID()
-	qemu, err := cluster.StartProcess(v.path("qemu.log"), nil, qemuProgram, v.qemuArgs(seed)...)
-	if err != nil {
-		return err
-	}
-	v.mu.Lock()
-	v.qemu = qemu
-	v.mu.Unlock()
-	_, err = v.WaitReboot(ctx, previous)
-	return err
-}
-
-// PowerCut kills QEMU. What the guest has not synced is lost.
-func (v *VM) PowerCut() {
-	v.mu.Lock()
-	if v.qemu != nil {
-		v.qemu.Kill()
-		v.qemu = nil
-	}
-	v.mu.Unlock()
-	v.disconnect()
-}
-
 // Close cuts the power and removes the machine's temporary files.
 func (v *VM) Close() {
 	v.PowerCut()
 	v.sshPort.Release()
 	_ = os.RemoveAll(v.dir)
-}
-
-func (v *VM) process() (*cluster.Process, error) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	if v.qemu == nil {
-		return nil, errors.New("the VM is off; call PowerOn")
-	}
-	return v.qemu, nil
 }
 
 func (v *VM) path(name string) string { return filepath.Join(v.dir, name) }

@@ -1,0 +1,174 @@
+//go:build vm
+
+package e2e
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/sriovd/sriovd/daemon/status"
+	"github.com/sriovd/sriovd/test/vm"
+)
+
+// floorConfig asks for what floor.sh makes.
+const floorConfig = `[[pf]]
+name = "all"
+match.driver = "igb"
+num_vfs = 7
+  [[pf.vfs]]
+  range = "0-3"
+  mac = "stable"
+  [[pf.vfs]]
+  range = "4-6"
+  driver = "vfio-pci"
+`
+
+// figure prints a result on a line of its own.
+func figure(name, format string, values ...any) {
+	fmt.Printf("\n%s %s\n", name, fmt.Sprintf(format, values...))
+}
+
+func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
+
+func (n *node) number(script string) float64 {
+	n.Helper()
+	value, err := strconv.ParseFloat(n.sh(script), 64)
+	must(n.TB, err)
+	return value
+}
+
+// seconds times a script by the guest's clock.
+func (n *node) seconds(script string) float64 {
+	n.Helper()
+	return n.number("start=${EPOCHREALTIME/.}\n{ "+script+"\n} >&2\necho $((${EPOCHREALTIME/.} - start))") / 1e6
+}
+
+// ratio is the median of a over b, in pairs that take turns at going first.
+func ratio(name string, pairs int, a, b func() float64) float64 {
+	var ratios []float64
+	for pair := range pairs {
+		var x, y float64
+		if pair%2 == 0 {
+			x, y = a(), b()
+		} else {
+			y, x = b(), a()
+		}
+		fmt.Printf("# %s: %.2f s against %.2f s\n", name, x, y)
+		ratios = append(ratios, x/y)
+	}
+	return median(ratios)
+}
+
+func BenchmarkApply(b *testing.B) {
+	n := freshNode(b, vm.Options{Seed: debSeed(b)})
+	must(b, n.vm.WaitStarted(n.ctx))
+	n.sh("systemctl stop sriovd; modprobe -a igbvf vfio-pci; for pf in enp{1..4}s0; do ip link set $pf up; done")
+	n.put(configPath, floorConfig)
+	cold := func(command string) func() float64 {
+		return func() float64 {
+			n.sh(`for pf in /sys/class/net/enp{1..4}s0; do echo 0 >$pf/device/sriov_numvfs & done; wait
+				rm -f /var/lib/sriovd/* /run/udev/rules.d/*sriovd*; udevadm control --reload; udevadm settle; sleep 3`)
+			took := n.seconds(command + "; udevadm settle")
+			n.expect("list-vfs", `^((\d [0-3] igbvf \S{17}\n){4}(\d [4-6] vfio-pci -\n?){3}){4}$`)
+			return took
+		}
+	}
+	apply, floor := cold("sriovd apply"), cold("floor.sh enp{1..4}s0")
+	// The emulator translates code on its first run.
+	apply()
+	floor()
+	figure("apply/floor", "%.2f", ratio("apply/floor", 7, apply, floor))
+
+	apply()
+	n.expect("sriovd apply", "^Nothing to change")
+	warm := func(command string) func() float64 { return func() float64 { return n.seconds(command) } }
+	figure("noop/startup", "%.2f", ratio("noop/startup", 11, warm("sriovd apply"), warm("sriovd version")))
+}
+
+func BenchmarkIdleMemory(b *testing.B) {
+	n := sharedNode(b)
+	n.awaitAllocatable(netResource)
+	n.awaitAllocatable(dpdkResource)
+	time.Sleep(30 * time.Second)
+	pid := n.await(status.Idle, status.Configured).PID
+	fmt.Println("# " + strings.Join(strings.Fields(n.sh(fmt.Sprintf("grep ^Rss /proc/%d/status", pid))), " "))
+	figure("rss-mb", "%.1f", n.number(fmt.Sprintf("awk '/^VmRSS/ { print $2 }' /proc/%d/status", pid))/1024)
+}
+
+// BenchmarkRepairDelay times from the return of a PF's driver to the daemon's log line about the repair.
+func BenchmarkRepairDelay(b *testing.B) {
+	n := sharedNode(b)
+	var delays []float64
+	for range 3 {
+		// A repair that follows another is held back on purpose, so each gets a new daemon.
+		n.sh("systemctl restart sriovd")
+		n.settle()
+		left := n.sh("echo $EPOCHREALTIME; echo 0000:01:00.0 >/sys/bus/pci/drivers/igb/unbind; sleep 5")
+		returned := n.number("echo 0000:01:00.0 >/sys/bus/pci/drivers/igb/bind; echo $EPOCHREALTIME")
+		n.awaitVFs()
+		started := n.number("journalctl -u sriovd -o short-unix --since @" + left + ` | awk '/repairing drift/ && !seen++ { print $1 }'`)
+		delays = append(delays, started-returned)
+	}
+	figure("repair-delay-s", "%.2f", median(delays))
+}
+
+// BenchmarkPodSurvivesReboot counts how often a bare pod with a VF runs again after a reboot with no drain.
+func BenchmarkPodSurvivesReboot(b *testing.B) {
+	const reboots = 5
+	n := sharedNode(b)
+	survived := 0
+	for range reboots {
+		if len(n.podNames()) == 0 {
+			n.run(newPod("bare", dpdkResource))
+		}
+		before := n.pod("bare").Status.ContainerStatuses[0].ContainerID
+		must(b, n.vm.Reboot(n.ctx))
+		n.awaitKubelet()
+		var state corev1.PodStatus
+		n.eventually(func() error {
+			state = n.pod("bare").Status
+			if state.Phase == corev1.PodFailed || (state.ContainerStatuses[0].ContainerID != before && state.ContainerStatuses[0].State.Running != nil) {
+				return nil
+			}
+			return fmt.Errorf("the pod has neither failed nor started again: %+v", state)
+		})
+		if state.Phase == corev1.PodFailed {
+			fmt.Println("# " + state.Message)
+			n.deletePods()
+			continue
+		}
+		survived++
+	}
+	figure("pod-survives-reboot", "%d/%d", survived, reboots)
+}
+
+// BenchmarkKubeletDelay compares boots with and without sriovd. Its config has it wait for
+// all four PFs and bring them up, and make no VF.
+func BenchmarkKubeletDelay(b *testing.B) {
+	seed := debSeed(b)
+	seed.Files = append(seed.Files, vm.File{
+		Path: configPath, Mode: 0o644,
+		Data: []byte("[[pf]]\nname = \"all\"\nmatch.driver = \"igb\"\nmatch.count = 4\nnum_vfs = 0\n"),
+	})
+	n := freshNode(b, vm.Options{Join: true, Seed: seed})
+	must(b, n.vm.WaitStarted(n.ctx))
+	kubeletStart := func(verb string) float64 {
+		n.sh("systemctl --no-reload " + verb + " sriovd sriovd-wait")
+		must(b, n.vm.Reboot(n.ctx))
+		must(b, n.vm.WaitStarted(n.ctx))
+		return n.timestamp("kubelet", "InactiveExit").Seconds()
+	}
+	var delays []float64
+	for range 3 {
+		without, with := kubeletStart("disable"), kubeletStart("enable")
+		fmt.Printf("# kubelet starts %.1f s into a boot with sriovd, and %.1f s without\n", with, without)
+		delays = append(delays, with-without)
+	}
+	figure("kubelet-delay-s", "%.1f", median(delays))
+}

@@ -1,0 +1,77 @@
+package vm
+
+import (
+	"context"
+	"errors"
+	"math"
+	"strings"
+
+	"github.com/sriovd/sriovd/test/cluster"
+)
+
+// restartLine is the last that the kernel prints when it reboots.
+const restartLine = "reboot: Restarting system"
+
+// power lasts from PowerOn to PowerCut, or until QEMU ends for good.
+type power struct {
+	cut  context.CancelFunc
+	gone chan struct{}
+	err  error // why it is gone
+}
+
+// PowerOn starts the machine after PowerCut, and returns once it answers on SSH.
+func (v *VM) PowerOn(ctx context.Context) error { return v.powerOn(ctx, "") }
+
+func (v *VM) powerOn(ctx context.Context, seed string) error {
+	if v.powered() != nil {
+		return errors.New("the VM is already on; call PowerCut first")
+	}
+	previous := v.BootID()
+	life, cut := context.WithCancel(context.WithoutCancel(ctx))
+	p := &power{cut: cut, gone: make(chan struct{})}
+	go func() {
+		defer close(p.gone)
+		p.err = v.keepRunning(life, seed)
+	}()
+	v.mu.Lock()
+	v.power = p
+	v.mu.Unlock()
+	_, err := v.WaitReboot(ctx, previous)
+	return err
+}
+
+// keepRunning gives each boot a new QEMU. One that still holds the code it translated for the
+// boot before is much slower.
+func (v *VM) keepRunning(ctx context.Context, seed string) error {
+	for {
+		before := len(v.Serial())
+		qemu, err := cluster.StartProcess(v.path("qemu.log"), nil, qemuProgram, v.qemuArgs(seed)...)
+		if err != nil {
+			return err
+		}
+		err = qemu.Await(ctx, math.MaxInt64, func(context.Context) error { return errors.New("the power was cut") })
+		qemu.Kill()
+		if ctx.Err() != nil || !strings.Contains(v.Serial()[before:], restartLine) {
+			return err
+		}
+		seed = ""
+	}
+}
+
+// PowerCut kills QEMU. What the guest has not synced is lost.
+func (v *VM) PowerCut() {
+	v.mu.Lock()
+	if v.power != nil {
+		v.power.cut()
+		<-v.power.gone
+		v.power = nil
+	}
+	v.mu.Unlock()
+	v.disconnect()
+}
+
+func (v *VM) powered() *power {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.power
+}
