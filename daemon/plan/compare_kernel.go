@@ -131,6 +131,9 @@ func (c *comparer) compareModuleOptions() (reasons []string) {
 		}
 		if step.From != step.To {
 			c.plan.Steps = append(c.plan.Steps, step)
+			if step.Impact == Live && module.Loaded && hidesOption(module, step.To) {
+				c.plan.Warnings = append(c.plan.Warnings, fmt.Sprintf("%s is loaded and does not show all of %s; check the names, and reboot for them to take effect", name, step.To))
+			}
 		}
 	}
 	return reasons
@@ -149,6 +152,14 @@ func wrongOption(module inventory.Module, options string) string {
 		}
 	}
 	return ""
+}
+
+// hidesOption is true where sriovd cannot tell whether a reboot is needed, and so asks for none.
+func hidesOption(module inventory.Module, options string) bool {
+	return slices.ContainsFunc(cmdline.Parse(options), func(option cmdline.Arg) bool {
+		_, shown := module.Parameters[strings.ReplaceAll(option.Name(), "-", "_")]
+		return !shown
+	})
 }
 
 // canonical spells a value as the kernel would show it back: it takes 0x10 for 16 and y for 1.
@@ -194,6 +205,9 @@ func (c *comparer) compareSysctls() {
 		switch {
 		case slices.Contains(c.Inventory.AbsentSysctls, name) && !restore && !mayAppear:
 			c.plan.Problems = append(c.plan.Problems, fmt.Sprintf("sysctl %s does not exist; check its name, or list the module that provides it", name))
+			continue
+		case !known && !slices.Contains(c.Inventory.AbsentSysctls, name):
+			delete(restored, name) // unreadable, so its original is still needed
 			continue
 		case !known || canonical(have) == canonical(want[name]):
 			continue

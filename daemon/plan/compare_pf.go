@@ -26,7 +26,7 @@ func (c *comparer) comparePF(address inventory.PFAddress) {
 	}
 
 	d := pfDiff{comparer: c, pf: pf, target: target, want: target, undoing: slices.Contains(c.Undo.PFs, address)}
-	back, restoring := originals.without(target)
+	back, restoring := originals.withReplaced(len(pf.VFs)).beside(target).without(target)
 	restoring = restoring && c.Restore
 	if restoring {
 		d.want = target.over(back)
@@ -50,7 +50,10 @@ func (c *comparer) comparePF(address inventory.PFAddress) {
 		c.plan.Missing[address] = fmt.Sprintf("%s has no VF %d yet, and num_vfs is unset: another tool must create it", pf, vfs[len(vfs)-1])
 	}
 
-	originals = originals.over(d.replaced)
+	// Nothing happens to a PF while it waits for a holder, and a held VF shows its pod's values, not the original ones.
+	if !slices.ContainsFunc(d.steps, func(s Step) bool { return s.vf == wholePF && firstHeld(s.Disturbs) != "" }) {
+		originals = originals.over(d.replaced)
+	}
 	record(c.plan.Originals, address, originals)
 	if restoring {
 		originals, _ = originals.without(back)
@@ -149,6 +152,8 @@ func (d *pfDiff) pfStep(f field[PF], seen *PF) (Step, error) {
 			step.Disturbs = append(step.Disturbs, &d.pf.VFs[i])
 		}
 	}
+	// The host's traffic on a VF crosses the PF too.
+	step.HostUse = step.HostUse || slices.ContainsFunc(step.Disturbs, func(vf *inventory.VF) bool { return vf.HostUse })
 	var harm string
 	switch f.key {
 	case keyUp:
@@ -181,6 +186,7 @@ func (d *pfDiff) pfStep(f field[PF], seen *PF) (Step, error) {
 	}
 	if d.lostItsVFs() && f.same(&want, new(d.Applied.PFs[address])) {
 		step.Impact, step.WholeNode, step.Reason = Live, false, "the PF came back without what was applied"
+		harm = "" // a refusal would cost the PF its VFs at every boot
 	}
 	var refusal error
 	if harm != "" {

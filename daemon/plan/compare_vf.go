@@ -11,19 +11,27 @@ import (
 
 // createVFs plans the VFs of a PF whose old ones, if any, are about to go.
 func (d *pfDiff) createVFs(cause *Step, originals PF) {
-	fields, fresh, wanted := vfFields(), freshVF(), d.target.VFs
 	if originals.NumVFs == nil {
-		d.replaced.NumVFs, d.replaced.Replaced = new(len(d.pf.VFs)), d.existingVFs(originals)
-		if cause.Action == keyEswitch && d.target.NumVFs == nil {
-			wanted = vfsOver(wanted, d.replaced.Replaced) // they are another tool's, and only the mode was asked for
-			d.replaced.NumVFs, d.replaced.Replaced = nil, nil
+		originals.NumVFs, originals.Replaced = new(len(d.pf.VFs)), d.existingVFs(originals)
+		if d.want.NumVFs != nil { // otherwise they stay another tool's, and only the mode was asked for
+			d.replaced.NumVFs, d.replaced.Replaced = originals.NumVFs, originals.Replaced
 		}
-	} else if *originals.NumVFs == d.count() {
-		wanted = vfsOver(wanted, originals.Replaced)
 	}
+	// At their original count, VFs get back what they had and the target does not mention.
+	var former PF
+	if *originals.NumVFs == d.count() {
+		former.VFs = originals.Replaced
+	}
+	limits := PF{MTU: cmp.Or(d.want.MTU, &d.pf.MTU), VFs: d.target.VFs}
+	fields, fresh, wanted := vfFields(), freshVF(d.pf.LinkType), vfsOver(d.target.VFs, former.beside(limits).VFs)
 	for index := range d.count() {
 		want, target := d.withIdentity(wanted[index], index, nil), d.target.VFs[index]
+		original := former.VFs[index]
+		fill(fields, &original, &fresh)
 		var replaced VF
+		if original.MTU != fresh.MTU && want.MTU == nil {
+			replaced.MTU = original.MTU // it has to wait for a link, or for a larger PF
+		}
 		for _, f := range fields {
 			if !f.isSet(&want) || f.key == keyResource || (f.key == keyMTU && want.onVFIO()) {
 				continue
@@ -31,8 +39,8 @@ func (d *pfDiff) createVFs(cause *Step, originals PF) {
 			step := d.vfStep(f, index, &want)
 			step.Impact, step.Reason, step.restore = cause.Impact, "a new VF", cause.restore
 			d.steps = append(d.steps, step)
-			if f.isSet(&target) && !f.same(&want, &fresh) {
-				f.take(&replaced, &fresh)
+			if f.isSet(&target) && !f.same(&want, &original) {
+				f.take(&replaced, &original)
 			}
 		}
 		d.replaced.VFs[index] = replaced
@@ -41,7 +49,10 @@ func (d *pfDiff) createVFs(cause *Step, originals PF) {
 
 // existingVFs notes what sets the present VFs apart from fresh ones, as they were before sriovd touched them.
 func (d *pfDiff) existingVFs(originals PF) map[int]VF {
-	fields, fresh, all := vfFields(), freshVF(), map[int]VF{}
+	fields, fresh, all := vfFields(), freshVF(d.pf.LinkType), map[int]VF{}
+	if d.pf.Driver == "mlx5_core" {
+		fresh.SpoofCheck = new(false)
+	}
 	for i := range d.pf.VFs {
 		vf, original := restorable(observedVF(&d.pf.VFs[i])), originals.VFs[i]
 		if d.pf.VFs[i].InUse {
@@ -102,8 +113,8 @@ func (d *pfDiff) adjustVFs() error {
 }
 
 func (d *pfDiff) adjustVF(fields []field[VF], vf *inventory.VF) error {
-	seen, target := observedVF(vf), d.target.VFs[vf.Index]
-	want := d.withIdentity(d.want.VFs[vf.Index], vf.Index, vf)
+	seen, target, asked := observedVF(vf), d.target.VFs[vf.Index], d.want.VFs[vf.Index]
+	want := d.withIdentity(asked, vf.Index, vf)
 	applied := d.Applied.PFs[d.pf.PCI].VFs[vf.Index]
 	if *seen.Driver == unbound && (d.target.NumVFs != nil || want.MAC != nil || want.GUID != nil) {
 		// sriovd made it or rebinds it, so it owes it a driver.
@@ -112,13 +123,20 @@ func (d *pfDiff) adjustVF(fields []field[VF], vf *inventory.VF) error {
 	if *cmp.Or(want.Driver, seen.Driver) != inventory.KernelDriver {
 		want.MTU = nil
 	}
+	// A new link starts at the default MTU, whoever set the old one's.
+	losesMTU := seen.MTU != nil && *seen.MTU != *freshVF(d.pf.LinkType).MTU
 
 	var steps Steps
 	var replaced VF
 	var refusal error
 	rebinds := false
 	for _, f := range fields {
-		restore := !f.isSet(&target) && f.isSet(new(d.want.VFs[vf.Index]))
+		restore := !f.isSet(&target) && f.isSet(&asked)
+		if f.key == keyMTU && rebinds && losesMTU && want.MTU == nil {
+			if replaced.MTU = seen.MTU; !want.onVFIO() && *seen.MTU <= *cmp.Or(d.want.MTU, &d.pf.MTU) {
+				want.MTU, replaced.MTU, restore = seen.MTU, nil, steps[0].restore
+			}
+		}
 		switch {
 		case f.key == keyResource:
 			if d.Programmed || !f.differs(&want, &applied) || want.Offer.Resource == applied.Offer.Resource {
@@ -130,6 +148,8 @@ func (d *pfDiff) adjustVF(fields []field[VF], vf *inventory.VF) error {
 			if d.Programmed || (!changed && (f.isSet(&applied) || !f.differs(&want, &seen))) {
 				continue
 			}
+		case vf.InUse && restore && f.key != keyDriver && f.isSet(&want) && !d.undoing:
+			// What shows now may be its CNI plugin's, which will put sriovd's value back.
 		case f.key == keyMTU && f.isSet(&want) && (rebinds || (vf.InUse && restore)):
 			// A new link starts at the default, and a pod's link cannot be read.
 		case !f.differs(&want, &seen):

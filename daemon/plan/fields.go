@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/sriovd/sriovd/host/inventory"
 )
@@ -132,7 +133,8 @@ func (p PF) without(other PF) (PF, bool) {
 	for index := range p.VFs {
 		vf, theirs = p.VFs[index], other.VFs[index]
 		gone := other.NumVFs != nil && index >= *other.NumVFs
-		if !gone && strip(fields, &vf, &theirs) {
+		_, named := other.VFs[index]
+		if !gone && (strip(fields, &vf, &theirs) || (vf.ForHost && !named)) {
 			vfs[index] = vf
 		}
 	}
@@ -157,6 +159,9 @@ func (p PF) keys() []string {
 			keys = append(keys, f.key)
 		}
 	}
+	if slices.ContainsFunc(vfs, func(vf VF) bool { return vf.ForHost }) {
+		keys = append(keys, "for_host")
+	}
 	if len(keys) == 0 {
 		return []string{"link state"}
 	}
@@ -164,9 +169,9 @@ func (p PF) keys() []string {
 }
 
 func observedPF(pf *inventory.PF) PF {
-	seen := PF{Card: cardOf(pf), Up: &pf.Up, Eswitch: pf.Eswitch, NumVFs: new(len(pf.VFs))}
+	seen := PF{Card: cardOf(pf), Up: new(pf.Up), Eswitch: pf.Eswitch, NumVFs: new(len(pf.VFs))}
 	if pf.MTU > 0 {
-		seen.MTU = &pf.MTU
+		seen.MTU = new(pf.MTU)
 	}
 	return seen
 }
@@ -176,10 +181,10 @@ const unbound inventory.Binding = "none"
 
 func observedVF(vf *inventory.VF) VF {
 	binding := inventory.KernelDriver
-	switch vf.Driver {
-	case "":
+	switch {
+	case vf.Driver == "":
 		binding = unbound
-	case string(inventory.VFIO), "uio_pci_generic", "igb_uio", "pci-stub":
+	case strings.Contains(vf.Driver, "vfio"), strings.Contains(vf.Driver, "uio"), vf.Driver == "pci-stub":
 		binding = inventory.Binding(vf.Driver)
 	}
 	return VF{Driver: &binding, VFAttrs: vf.VFAttrs}
@@ -187,9 +192,13 @@ func observedVF(vf *inventory.VF) VF {
 
 // freshVF stands in for the original values of a VF that sriovd made, which it
 // sets before it can read them. Drivers disagree on the spoof check; on is the safe side.
-func freshVF() VF {
+func freshVF(link inventory.LinkType) VF {
+	mtu := 1500
+	if link == inventory.InfiniBand {
+		mtu = 2044
+	}
 	return VF{Driver: new(inventory.KernelDriver), VFAttrs: inventory.VFAttrs{
-		MTU: new(1500), VLAN: new(0), VLANQoS: new(0), VLANProto: new(inventory.Dot1Q),
+		MTU: &mtu, VLAN: new(0), VLANQoS: new(0), VLANProto: new(inventory.Dot1Q),
 		Trust: new(false), SpoofCheck: new(true), LinkState: new(inventory.LinkAuto),
 		MinTxRate: new(0), MaxTxRate: new(0),
 	}}

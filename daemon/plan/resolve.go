@@ -134,9 +134,8 @@ func (r *resolver) countFits(block *config.PF, found map[inventory.PFAddress]str
 
 func (r *resolver) wantedPFs(claims map[inventory.PFAddress]claim, inForce []string) map[inventory.PFAddress]PF {
 	wanted := map[inventory.PFAddress]PF{}
-	owners := map[inventory.MAC]string{}
-	for i := range r.Inventory.PFs {
-		pf := &r.Inventory.PFs[i]
+	owners := map[string]string{}
+	for _, pf := range r.incumbentsFirst() {
 		c := claims[pf.PCI]
 		applied, wasApplied := r.Applied.PFs[pf.PCI]
 		switch {
@@ -149,7 +148,7 @@ func (r *resolver) wantedPFs(claims map[inventory.PFAddress]claim, inForce []str
 		default:
 			want, err := r.merge(pf, c.blocks)
 			if err == nil {
-				err = claimMACs(owners, pf, want)
+				err = claimAddresses(owners, pf, want)
 			}
 			if err != nil {
 				r.goal.Problems = append(r.goal.Problems, fmt.Sprintf("%s: %v", pf, err))
@@ -168,15 +167,35 @@ func stillAsking(applied PF, inForce []string) []string {
 	return slices.DeleteFunc(slices.Clone(applied.Blocks), func(name string) bool { return !slices.Contains(inForce, name) })
 }
 
-// claimMACs keeps a list of MACs from landing on two PFs.
-func claimMACs(owners map[inventory.MAC]string, pf *inventory.PF, want PF) error {
-	for _, index := range indexes(want.VFs) {
-		if mac := want.VFs[index].MAC; mac != nil {
-			if owner, taken := owners[*mac]; taken {
-				return fmt.Errorf("VF %d would get %s, which a VF of %s has; a list of MACs is for one PF, so narrow the match or use mac = \"stable\"", index, *mac, owner)
-			}
-			owners[*mac] = pf.Name
+// incumbentsFirst orders the PFs so that a card which comes later cannot take the addresses that another's VFs have.
+func (r *resolver) incumbentsFirst() []*inventory.PF {
+	var incumbents, others []*inventory.PF
+	for i := range r.Inventory.PFs {
+		if pf := &r.Inventory.PFs[i]; len(r.Applied.PFs[pf.PCI].VFs) > 0 {
+			incumbents = append(incumbents, pf)
+		} else {
+			others = append(others, pf)
 		}
+	}
+	return append(incumbents, others...)
+}
+
+// claimAddresses keeps a list of MACs or GUIDs from landing on two PFs.
+func claimAddresses(owners map[string]string, pf *inventory.PF, want PF) error {
+	for _, index := range indexes(want.VFs) {
+		var key, address string
+		switch vf := want.VFs[index]; {
+		case vf.MAC != nil:
+			key, address = keyMAC, string(*vf.MAC)
+		case vf.GUID != nil:
+			key, address = keyGUID, string(*vf.GUID)
+		default:
+			continue
+		}
+		if owner, taken := owners[address]; taken {
+			return fmt.Errorf("VF %d would get %s, which a VF of %s has; a list of addresses is for one PF, so narrow the match or use %s = \"stable\"", index, address, owner, key)
+		}
+		owners[address] = pf.Name
 	}
 	return nil
 }

@@ -57,7 +57,7 @@ func (r *resolver) keepLeftovers(wanted map[inventory.PFAddress]PF, inForce []st
 			wanted[address] = applied
 			continue
 		}
-		left, some := applied.without(want)
+		left, some := applied.beside(want).without(want)
 		if !some {
 			continue
 		}
