@@ -7,6 +7,7 @@ import (
 	"io"
 	"log/slog"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -36,6 +37,10 @@ type app struct {
 	// root is put before the paths of kubelet's kubeconfigs and sockets.
 	root       string
 	privileged bool
+	// logHandler is where the units' commands log.
+	logHandler func(slog.Leveler) slog.Handler
+	// settleIn makes the settings of a daemon that hold for the whole process.
+	settleIn func(*slog.Logger)
 	// describe names the cards' models.
 	describe func(*inventory.Inventory)
 	// isDaemon reports whether a process is a running sriovd, and hangUp sends it SIGHUP.
@@ -62,6 +67,8 @@ func thisProcess() *app {
 		system:     systemd.New(systemd.Options{NotifySocket: systemd.TakeNotifySocket()}),
 		clock:      clock.RealClock{},
 		privileged: os.Geteuid() == 0,
+		logHandler: systemd.NewLogHandler,
+		settleIn:   settleIn,
 		describe:   host.Describe,
 		isDaemon:   isDaemon,
 		hangUp:     func(pid int) error { return syscall.Kill(pid, syscall.SIGHUP) },
@@ -78,7 +85,7 @@ func isDaemon(pid int) bool {
 		return errors.Is(syscall.Kill(pid, 0), syscall.EPERM) // with hidepid, that is all a user can learn
 	}
 	args := strings.Split(string(cmdline), "\x00")
-	return strings.Contains(args[0], "sriovd") && slices.Contains(args[1:], "run")
+	return strings.Contains(filepath.Base(args[0]), "sriovd") && slices.Contains(args[1:], "run")
 }
 
 // options is what the daemon's packages run on. A command that reports by itself logs only trouble.

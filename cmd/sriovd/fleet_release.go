@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/spf13/cobra"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/sriovd/sriovd/daemon/status"
 	"github.com/sriovd/sriovd/kube"
@@ -87,13 +87,17 @@ func (a *app) release(ctx context.Context, leases slot.Leases, name string, forc
 
 // sweep resumes the MachineConfigPools that no holder needs paused. Only OpenShift has any.
 func sweep(ctx context.Context, leases slot.Leases) error {
-	if err := openshift.NewPools(leases.API, leases).Sweep(ctx); err != nil && !apierrors.IsNotFound(err) {
-		if apierrors.IsForbidden(err) && apierrors.IsNotFound(leases.API.Do(ctx, kube.Request{Path: "/apis/machineconfiguration.openshift.io"}, nil)) {
-			return nil // the server refuses before it looks whether there is such a kind
-		}
-		return fmt.Errorf("a MachineConfigPool may still be paused; run this again: %w", err)
+	err := openshift.NewPools(leases.API, leases).Sweep(ctx)
+	if err == nil {
+		return nil
 	}
-	return nil
+	// The error does not tell whether the kind exists, since the server may refuse before it looks.
+	var served metav1.APIGroupList
+	if leases.API.Do(ctx, kube.Request{Path: "/apis"}, &served) == nil &&
+		!slices.ContainsFunc(served.Groups, func(g metav1.APIGroup) bool { return g.Name == "machineconfiguration.openshift.io" }) {
+		return nil
+	}
+	return fmt.Errorf("a MachineConfigPool may still be paused; run this again: %w", err)
 }
 
 func (a *app) warnOfLeftovers(ctx context.Context, api kube.API, s slot.Slot) {

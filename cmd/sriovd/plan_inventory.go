@@ -53,7 +53,7 @@ func parseInventory(name string, data []byte) (*inventory.Inventory, error) {
 	case errors.As(err, &syntax):
 		f.failAt(syntax.Offset-1, "it is not JSON: "+err.Error(), remake)
 	case errors.As(err, &mismatch):
-		f.failAt(mismatch.Offset-1, fmt.Sprintf("%s must be %s, but is of type %s", cmp.Or(mismatch.Field, "the inventory"), inJSON(mismatch.Type), mismatch.Value), remake)
+		f.failAt(mismatch.Offset-1, fmt.Sprintf("%s must be %s (found: %s)", cmp.Or(mismatch.Field, "the inventory"), inJSON(mismatch.Type), mismatch.Value), remake)
 	case err != nil:
 		f.failAt(-1, err.Error(), remake)
 	default:
@@ -160,7 +160,8 @@ func (f *inventoryFile) check(inv *inventory.Inventory) {
 func (f *inventoryFile) checkPF(pf *inventory.PF, path string) {
 	const maxVFs = 65535
 	respell(f, path+".pci", &pf.PCI, config.PCIAddress)
-	pf.Name, pf.Driver = strings.TrimSpace(pf.Name), strings.TrimSpace(pf.Driver)
+	respell(f, path+".name", &pf.Name, linkName)
+	pf.Driver = strings.TrimSpace(pf.Driver)
 	if pf.Usable() { // of any other, sriovd itself knows too little
 		respell(f, path+".vendor", &pf.Vendor, config.PCIID)
 		respell(f, path+".device", &pf.Device, config.PCIID)
@@ -204,6 +205,15 @@ func respell[T ~string](f *inventoryFile, path string, value *T, read func(strin
 	} else {
 		*value = T(spelt)
 	}
+}
+
+// linkName refuses what no kernel reports, and so what would silently match no block.
+func linkName(text string) (string, error) {
+	const longest = 15
+	if len(text) > longest || text != printable(text) || strings.ContainsAny(text, " /:") {
+		return "", fmt.Errorf("%q is not the name of a network interface", text)
+	}
+	return text, nil
 }
 
 func hardwareAddress(text string) (string, error) {

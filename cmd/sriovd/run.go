@@ -15,7 +15,6 @@ import (
 
 	"github.com/sriovd/sriovd/daemon"
 	"github.com/sriovd/sriovd/kube"
-	"github.com/sriovd/sriovd/systemd"
 )
 
 const (
@@ -48,19 +47,22 @@ nothing: the next start resumes an operation that was under way.`,
 			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGTERM, os.Interrupt)
 			defer stop()
 			options := a.options()
-			options.Log, options.Reload = slog.New(systemd.NewLogHandler(level)), hangUps(ctx)
-			kube.RouteKlog(options.Log)
-			if a.getenv("GOGC") == "" {
-				debug.SetGCPercent(gcPercent)
-			}
-			defer time.AfterFunc(startupOver, debug.FreeOSMemory).Stop()
-
+			options.Log, options.Reload = slog.New(a.logHandler(level)), hangUps(ctx)
+			a.settleIn(options.Log)
 			options.Log.Info(fmt.Sprintf("sriovd %s is starting, with the config %s", version, a.configPath))
 			return logged(options.Log, daemon.Run(ctx, options))
 		},
 	}
 	cmd.Flags().BoolVar(&verbose, "debug", false, "log at debug level too, such as each failed API request")
 	return cmd
+}
+
+func settleIn(log *slog.Logger) {
+	kube.RouteKlog(log)
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
+	}
+	time.AfterFunc(startupOver, debug.FreeOSMemory)
 }
 
 // hangUps passes on each SIGHUP until ctx ends.

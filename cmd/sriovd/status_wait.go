@@ -47,7 +47,7 @@ func (a *app) awaitConfig(ctx context.Context, timeout time.Duration) (statusRep
 			now = err.Error()
 		case !s.Running:
 			now = "the daemon is not running; see `systemctl status sriovd`"
-		case s.ConfigHash != hash && len(s.ConfigErrors) > 0 && time.Since(changed) > uptakePatience:
+		case len(s.ConfigErrors) > 0 && time.Since(changed) > uptakePatience:
 			return s, fmt.Errorf("the daemon refuses the config: %s", s.ConfigErrors[0])
 		case s.ConfigHash != hash:
 			now = "the daemon has not taken up config " + hash + " yet"

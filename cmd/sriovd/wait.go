@@ -6,7 +6,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sriovd/sriovd/daemon"
-	"github.com/sriovd/sriovd/systemd"
 )
 
 func newWaitCommand(a *app) *cobra.Command {
@@ -17,7 +16,7 @@ func newWaitCommand(a *app) *cobra.Command {
 		Args:   noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			options := a.options()
-			options.Log = slog.New(systemd.NewLogHandler(slog.LevelInfo))
+			options.Log = slog.New(a.logHandler(slog.LevelInfo))
 			return logged(options.Log, daemon.Wait(cmd.Context(), options))
 		},
 	}
