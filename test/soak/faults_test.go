@@ -103,8 +103,8 @@ func foreignCordon(b blow) {
 }
 
 func pausePool(b blow) {
-	ctx, leases := b.fleet.t.Context(), plane.admin.CoordinationV1().Leases(namespace)
-	marker := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: b.fleet.pool + "-paused"}}
+	ctx, leases := b.fleet.t.Context(), b.fleet.pool.leases()
+	marker := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: b.fleet.pool.name + "-paused"}}
 	_, err := leases.Create(ctx, marker, metav1.CreateOptions{})
 	b.check(err)
 	b.wait()

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
-	"strings"
 	"testing"
 	"time"
 
@@ -13,6 +12,7 @@ import (
 	quantity "k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	leaseclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 
 	"github.com/sriovd/sriovd/daemon/config"
 	"github.com/sriovd/sriovd/daemon/status"
@@ -25,7 +25,7 @@ import (
 const (
 	// patience is how long a fleet may take to converge. Only a run that fails spends it.
 	patience  = 2 * time.Minute
-	pollEvery = 50 * time.Millisecond
+	pollEvery = 100 * time.Millisecond
 	// runLabel marks a run's Nodes and pods.
 	runLabel = "example.com/run"
 )
@@ -34,13 +34,29 @@ const (
 type fleet struct {
 	t        *testing.T
 	log      *runLog
-	pool     string
-	size     int // max_unavailable
+	pool     pool
 	nodes    []*node.Node
 	observer *observer.Observer
 }
 
-func newPool() string { return fmt.Sprintf("p%d", plane.pools.Add(1)) }
+// pool is where a run's slots are.
+type pool struct {
+	namespace, name string
+	size            int // max_unavailable
+}
+
+func newPool(t *testing.T, size int) pool {
+	p := pool{<-plane.namespaces, fmt.Sprintf("p%d", plane.pools.Add(1)), size}
+	t.Cleanup(func() {
+		defer func() { plane.namespaces <- p.namespace }()
+		must(t, p.leases().DeleteCollection(context.Background(), metav1.DeleteOptions{}, metav1.ListOptions{}))
+	})
+	return p
+}
+
+func (p pool) leases() leaseclient.LeaseInterface {
+	return plane.admin.CoordinationV1().Leases(p.namespace)
+}
 
 func machineConfig() sim.Config {
 	return sim.Config{
@@ -49,9 +65,9 @@ func machineConfig() sim.Config {
 	}
 }
 
-func observe(t *testing.T, pool string, size int, machines map[string]*sim.Machine) *observer.Observer {
+func observe(t *testing.T, p pool, machines map[string]*sim.Machine) *observer.Observer {
 	o, err := observer.Start(t.Context(), observer.Options{
-		Client: plane.admin, Namespace: namespace, Pool: pool, MaxUnavailable: size, Machines: machines, Sysctls: []string{ourSysctl},
+		Client: plane.admin, Namespace: p.namespace, Pool: p.name, MaxUnavailable: p.size, Machines: machines, Sysctls: []string{ourSysctl},
 		ForeignArguments: []string{foreignArgument}, ForeignSysctls: []string{foreignSysctl}, ForeignPFs: []string{foreignPF},
 	})
 	must(t, err)
@@ -61,12 +77,12 @@ func observe(t *testing.T, pool string, size int, machines map[string]*sim.Machi
 // startFleet returns nodes that are at rest with the settings, each with a pod that holds a VF and one that does not.
 // The caller puts the observer's hooks in place.
 func startFleet(t *testing.T, count, size int, first settings, vary func(index int, o *node.Options)) *fleet {
-	f := &fleet{t: t, log: newRunLog(t), pool: newPool(), size: size}
+	f := &fleet{t: t, log: newRunLog(t), pool: newPool(t, size)}
 	t.Cleanup(f.remove)
 	for index := range count {
 		o := node.Options{
-			Name: fmt.Sprintf("%s-n%d", f.pool, index), Labels: map[string]string{runLabel: f.pool, roleLabel: "true"},
-			Cluster: plane.Cluster, Config: first.config(f.pool, size), Machine: machineConfig(),
+			Name: fmt.Sprintf("%s-n%d", f.pool.name, index), Labels: map[string]string{runLabel: f.pool.name, roleLabel: "true"},
+			Cluster: plane.Cluster, Config: first.config(f.pool), Machine: machineConfig(),
 			Bootloader: bootloaders.GRUB(foreignArgument), FatalArgument: fatalArgument, Clock: plane.clock, Log: f.log,
 		}
 		vary(index, &o)
@@ -92,7 +108,7 @@ func startFleet(t *testing.T, count, size int, first settings, vary func(index i
 		}
 		return ""
 	})
-	f.observer = observe(t, f.pool, size, machines)
+	f.observer = observe(t, f.pool, machines)
 	return f
 }
 
@@ -116,7 +132,7 @@ func (f *fleet) remove() {
 }
 
 func (f *fleet) selector() metav1.ListOptions {
-	return metav1.ListOptions{LabelSelector: runLabel + "=" + f.pool}
+	return metav1.ListOptions{LabelSelector: runLabel + "=" + f.pool.name}
 }
 
 func podName(n *node.Node, withVF bool) string {
@@ -132,7 +148,7 @@ func (f *fleet) addPod(n *node.Node, withVF bool) error {
 		container.Resources.Limits = corev1.ResourceList{resource: quantity.MustParse("1")}
 	}
 	_, err := plane.admin.CoreV1().Pods(metav1.NamespaceDefault).Create(f.t.Context(), &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Name: podName(n, withVF), Labels: map[string]string{runLabel: f.pool}},
+		ObjectMeta: metav1.ObjectMeta{Name: podName(n, withVF), Labels: map[string]string{runLabel: f.pool.name}},
 		Spec:       corev1.PodSpec{NodeName: n.Name, Containers: []corev1.Container{container}},
 	}, metav1.CreateOptions{})
 	return err
@@ -140,7 +156,7 @@ func (f *fleet) addPod(n *node.Node, withVF bool) error {
 
 func (f *fleet) configure(n *node.Node, s settings) {
 	f.observer.Instructed(n.Name, s.argument)
-	if err := n.WriteConfig(s.config(f.pool, f.size)); err != nil {
+	if err := n.WriteConfig(s.config(f.pool)); err != nil {
 		f.t.Error(err)
 	}
 	n.Reload()
@@ -148,7 +164,7 @@ func (f *fleet) configure(n *node.Node, s settings) {
 
 // hash is the one that the daemons give the settings, or empty if they are invalid.
 func (f *fleet) hash(s settings) string {
-	parsed, err := config.Parse([]config.Source{{Name: "config.toml", Text: s.config(f.pool, f.size)}})
+	parsed, err := config.Parse([]config.Source{{Name: "config.toml", Text: s.config(f.pool)}})
 	if err != nil {
 		return ""
 	}
@@ -219,12 +235,10 @@ func (f *fleet) leftInCluster(s settings) string {
 			return fmt.Sprintf("%s offers %d VFs of %d", n.Name, offered.Value(), s.vfs)
 		}
 	}
-	leases, err := plane.admin.CoordinationV1().Leases(namespace).List(f.t.Context(), metav1.ListOptions{})
+	leases, err := f.pool.leases().List(f.t.Context(), metav1.ListOptions{})
 	must(f.t, err)
-	for _, lease := range leases.Items {
-		if strings.HasPrefix(lease.Name, f.pool+"-") {
-			return "the Lease " + lease.Name + " is left"
-		}
+	if len(leases.Items) > 0 {
+		return "the Lease " + leases.Items[0].Name + " is left"
 	}
 	return ""
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"runtime/debug"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -33,6 +34,8 @@ var plane struct {
 	admin kubernetes.Interface
 	clock *node.Clock
 	pools atomic.Int64
+	// namespaces are lent to one run at a time. Otherwise each daemon's watches would cost the server every run's Leases.
+	namespaces chan string
 }
 
 func TestMain(m *testing.M) {
@@ -50,8 +53,14 @@ func withPlane(m *testing.M) (err error) {
 		return err
 	}
 	defer plane.Stop()
-	if err := plane.Apply(ctx, []byte(packaging.RBAC())); err != nil {
-		return err
+	plane.namespaces = make(chan string, sweepWorkers)
+	for index := range sweepWorkers {
+		name := fmt.Sprintf("slots%d", index)
+		rename := strings.NewReplacer("namespace: sriovd", "namespace: "+name, "Namespace\nmetadata:\n  name: sriovd", "Namespace\nmetadata:\n  name: "+name)
+		if err := plane.Apply(ctx, []byte(rename.Replace(packaging.RBAC()))); err != nil {
+			return err
+		}
+		plane.namespaces <- name
 	}
 	config := plane.Admin()
 	config.ContentType = "application/vnd.kubernetes.protobuf"

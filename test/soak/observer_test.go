@@ -15,10 +15,11 @@ import (
 
 // rogue plays a daemon by hand, on one node of a pool of one.
 type rogue struct {
-	t          *testing.T
-	pool, node string
-	machine    *sim.Machine
-	observer   *observer.Observer
+	t        *testing.T
+	pool     pool
+	node     string
+	machine  *sim.Machine
+	observer *observer.Observer
 }
 
 func (r rogue) effect(what string, do func() error) { must(r.t, r.observer.Hook(r.node)(what, do)) }
@@ -30,20 +31,20 @@ func (r rogue) write(path, value string) {
 func (r rogue) setVFs(pf, count string) { r.write("/sys/bus/pci/devices/"+pf+"/sriov_numvfs", count) }
 
 func (r rogue) take(index string) {
-	r.effect("api POST /namespaces/sriovd/leases", func() error {
-		_, err := plane.admin.CoordinationV1().Leases(namespace).Create(r.t.Context(), &coordinationv1.Lease{
-			ObjectMeta: metav1.ObjectMeta{Name: r.pool + "-" + index}, Spec: coordinationv1.LeaseSpec{HolderIdentity: &r.node},
+	r.effect("api POST /namespaces/"+r.pool.namespace+"/leases", func() error {
+		_, err := r.pool.leases().Create(r.t.Context(), &coordinationv1.Lease{
+			ObjectMeta: metav1.ObjectMeta{Name: r.pool.name + "-" + index}, Spec: coordinationv1.LeaseSpec{HolderIdentity: &r.node},
 		}, metav1.CreateOptions{})
 		return err
 	})
 }
 
 func (r rogue) deleteLease() error {
-	return plane.admin.CoordinationV1().Leases(namespace).Delete(r.t.Context(), r.pool+"-0", metav1.DeleteOptions{})
+	return r.pool.leases().Delete(r.t.Context(), r.pool.name+"-0", metav1.DeleteOptions{})
 }
 
 func (r rogue) release() {
-	r.effect("api DELETE /namespaces/sriovd/leases/"+r.pool+"-0", r.deleteLease)
+	r.effect("api DELETE /namespaces/"+r.pool.namespace+"/leases/"+r.pool.name+"-0", r.deleteLease)
 }
 func (r rogue) cordon() { patchNode(r.t, r.node, `{"spec":{"unschedulable":true}}`) }
 func (r rogue) lift()   { patchNode(r.t, r.node, `{"spec":{"unschedulable":null}}`) }
@@ -101,24 +102,23 @@ func TestObserverCatchesEachViolation(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			config := machineConfig()
 			config.Cmdline = foreignArgument
-			r := rogue{t: t, pool: newPool(), machine: sim.New(config)}
-			r.node = r.pool + "-n0"
+			r := rogue{t: t, pool: newPool(t, 1), machine: sim.New(config)}
+			r.node = r.pool.name + "-n0"
 			r.machine.CreateVFs(ourPF, 2)
 			_, err := plane.admin.CoreV1().Nodes().Create(t.Context(), &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: r.node}}, metav1.CreateOptions{})
 			must(t, err)
-			r.observer = observe(t, r.pool, 1, map[string]*sim.Machine{r.node: r.machine})
+			r.observer = observe(t, r.pool, map[string]*sim.Machine{r.node: r.machine})
 			r.observer.Instructed(r.node, "a")
 
 			c.play(r)
 
 			violations, err := r.observer.Finish()
 			must(t, err)
-			want := strings.NewReplacer("NODE", r.node, "POOL", r.pool).Replace(c.want)
+			want := strings.NewReplacer("NODE", r.node, "POOL", r.pool.name).Replace(c.want)
 			caught := slices.ContainsFunc(violations, func(v observer.Violation) bool { return strings.HasPrefix(v.String(), want) })
 			if caught != (want != "") {
 				t.Errorf("got %q, want %q", violations, want)
 			}
-			must(t, plane.admin.CoordinationV1().Leases(namespace).DeleteCollection(t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}))
 		})
 	}
 }

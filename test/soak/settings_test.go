@@ -11,7 +11,6 @@ import (
 )
 
 const (
-	namespace = "sriovd"
 	resource  = "example.com/vf"
 	roleLabel = "example.com/sriov"
 
@@ -32,7 +31,7 @@ type settings struct {
 }
 
 // config has timeouts that no run reaches, however loaded the machine is.
-func (s settings) config(pool string, maxUnavailable int) string {
+func (s settings) config(p pool) string {
 	var text strings.Builder
 	line := func(set bool, format string, args ...any) {
 		if set {
@@ -43,6 +42,7 @@ func (s settings) config(pool string, maxUnavailable int) string {
 boot.timeout = "24h"
 drain.timeout = "24h"
 kubernetes.initial_labels = { %[1]q = "true" }
+kubernetes.namespace = %[8]q
 [rollout]
 pool = %[2]q
 max_unavailable = %[3]d
@@ -54,7 +54,7 @@ node_selector = "%[1]s=true"
 match.pci = [%[5]q]
 num_vfs = %[6]d
 [[pf.vfs]]
-resource = %[7]q`, roleLabel, pool, maxUnavailable, cmp.Or(s.verifyTimeout, "24h"), ourPF, s.vfs, resource)
+resource = %[7]q`, roleLabel, p.name, p.size, cmp.Or(s.verifyTimeout, "24h"), ourPF, s.vfs, resource, p.namespace)
 	line(s.vlan != 0, "vlan = %d", s.vlan)
 	line(s.vfLine != "", "%s", s.vfLine)
 	line(s.argument != "" || s.sysctl != 0, "[[kernel]]\nname = \"tuning\"")

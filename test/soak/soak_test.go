@@ -75,6 +75,7 @@ type storm struct {
 	good        []settings
 	bad         []string
 	failedSince map[string]time.Time
+	nextRound   time.Time
 }
 
 func soak(t *testing.T, seed int, total *tally) {
@@ -206,6 +207,10 @@ func (s *storm) strike() {
 
 // retryWhatFaultsExplain plays the person who is paged. Any other Failed node is left so, and fails the run.
 func (s *storm) retryWhatFaultsExplain(last settings) {
+	if plane.clock.Now().Before(s.nextRound) {
+		return
+	}
+	s.nextRound = plane.clock.Now().Add(failedFor / 4)
 	for _, v := range s.victims {
 		since, known := s.failedSince[v.Name]
 		switch {

@@ -3,6 +3,7 @@ package soak
 import (
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 	"sync"
@@ -82,7 +83,7 @@ func (t trial) String() string {
 func sweep(t *testing.T, op operation) {
 	var points []point
 	for range 2 {
-		// It is not a subtest, so that -run can pick one trial.
+		// These are not subtests, so that -run can pick one trial.
 		seen, _ := interrupt(t, op, trial{})
 		for _, p := range seen {
 			if !slices.Contains(points, p) {
@@ -183,7 +184,7 @@ func (p *trap) count(effect string) (here, stopDue bool) {
 	if p.disarmed {
 		return false, false
 	}
-	effect = strings.ReplaceAll(effect, p.fleet.pool+"-", "")
+	effect = strings.NewReplacer(p.fleet.pool.name+"-", "", path.Join("namespaces", p.fleet.pool.namespace)+"/", "").Replace(effect)
 	p.counts[effect]++
 	at := point{effect, p.counts[effect]}
 	here, stopDue = at == p.trial.point, p.stopDue
