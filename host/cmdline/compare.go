@@ -33,14 +33,12 @@ func (l Line) Matching(patterns Line) Line {
 
 func (all settings) matching(patterns Line, spared func(setting) bool) settings {
 	wanted := patterns.settings()
-	var found settings
-	for _, s := range all {
-		orphan := s.size != "" && found.hold(fact{defaultSize, pageSize(s.size)})
-		if !spared(s) && (orphan || slices.ContainsFunc(wanted, s.namedBy)) {
-			found = append(found, s)
-		}
-	}
-	return found
+	named := func(s setting) bool { return !spared(s) && slices.ContainsFunc(wanted, s.namedBy) }
+	found := all.where(named)
+	// A count cannot be spared when its default size goes: it would then count pages of another size.
+	return all.where(func(s setting) bool {
+		return named(s) || (s.size != "" && found.hold(fact{defaultSize, pageSize(s.size)}))
+	})
 }
 
 // namedBy takes a pattern of a size and a count as naming that pair only.

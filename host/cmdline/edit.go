@@ -39,7 +39,7 @@ func (l Line) Apply(e Edit) Line {
 func Reconcile(base, want, remove Line) (Edit, []Clash) {
 	have := base.settings()
 	wanted := want.settings().seenFrom(have)
-	edit := Edit{Remove: have.matching(remove, wanted.servedBy).written()}
+	edit := Edit{Remove: have.matching(remove, wanted.servedBy).apart()}
 
 	kept := base.Apply(edit).settings()
 	wanted = want.settings().seenFrom(kept)
@@ -57,6 +57,19 @@ func Reconcile(base, want, remove Line) (Edit, []Clash) {
 		clashes = sideEffects(kept, base.Apply(edit), want)
 	}
 	return edit, clashes
+}
+
+// apart is like written, but moves a count to the front where it would read as one pair with a size that had none.
+func (all settings) apart() Line {
+	var line Line
+	for i, s := range all {
+		if i > 0 && s.args[0].key() == poolCount && len(all[i-1].args) == 1 && all[i-1].args[0].key() == poolSize {
+			line = slices.Concat(s.args, line)
+		} else {
+			line = append(line, s.args...)
+		}
+	}
+	return line
 }
 
 // servedBy reports whether s gives something that is wanted and contradicts nothing that is.

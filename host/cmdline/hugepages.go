@@ -45,6 +45,7 @@ func poolKey(size string) string { return poolSize + "=" + pageSize(size) }
 type pageReader struct {
 	seen        bool   // any such argument so far
 	defaultSize string // the first default_hugepagesz; later ones are ignored
+	current     string // the size that the kernel gives the next count to
 	// waiting is one more than the index of the size that the next count belongs to.
 	waiting int
 	// leading is one more than the index of a count that came before any size.
@@ -60,12 +61,19 @@ func (r *pageReader) read(all settings, s setting) settings {
 		s.facts, s.ignored = []fact{{defaultSize, pageSize(value)}}, r.defaultSize != "" || value == ""
 		if !s.ignored {
 			r.defaultSize = value
+			// Naming a size that the kernel knows already does not select it again.
+			if _, _, known := all.deciding(poolKey(value)); !known {
+				r.current = value
+			}
 		}
 		return append(all, s)
 	case poolSize:
 		s.facts = []fact{{poolKey(value), anyCount}}
 		_, count, known := all.deciding(poolKey(value))
 		s.ignored = known && (count != anyCount || pageSize(value) != pageSize(r.defaultSize))
+		if !s.ignored {
+			r.current = value
+		}
 		return append(all, s)
 	}
 	r.waiting = 0
@@ -81,8 +89,12 @@ func (r *pageReader) read(all settings, s setting) settings {
 		return all
 	default:
 		s.size, _ = all[waiting-1].args[0].Value()
+		if !all[waiting-1].ignored {
+			s.size = r.current
+		}
 		s.facts = []fact{{poolKey(s.size), value}}
-		s.ignored = all[waiting-1].ignored || all.mention(s)
+		_, count, known := all.deciding(poolKey(s.size))
+		s.ignored = all[waiting-1].ignored || (known && count != anyCount)
 	}
 	return append(all, s)
 }

@@ -76,7 +76,9 @@ func optionFact(list, option string) (key, value string) {
 	switch {
 	case option == "realloc":
 		return option, "on"
-	case strings.HasSuffix(list, "iommu") && slices.Contains([]string{"on", "off", "pt", "nopt", "soft"}, option):
+	// Real lines hold iommu=on and intel_iommu=pt. The kernel knows neither, so they override nothing.
+	case list == "iommu" && slices.Contains([]string{"off", "pt", "nopt", "soft"}, option),
+		strings.HasSuffix(list, "_iommu") && (option == "on" || option == "off"):
 		return "mode", option
 	case option == "sm_on" || option == "sm_off":
 		return "sm", option
