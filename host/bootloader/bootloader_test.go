@@ -31,7 +31,7 @@ func second() cmdline.Edit {
 func eachBackEnd(t *testing.T, test func(t *testing.T, kind string, fresh func() *host)) {
 	for name, setup := range map[string]func(string) *bootloaders.Setup{
 		"grub": bootloaders.GRUB, "grubby": bootloaders.Grubby, "grubby kernelopts": bootloaders.GrubbyKernelopts,
-		"rpm-ostree": bootloaders.RPMOSTree, "systemd-boot": bootloaders.SystemdBoot,
+		"rpm-ostree": bootloaders.RPMOSTree, "systemd-boot": bootloaders.SystemdBoot, "systemd-boot 252": bootloaders.SystemdBoot252,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -20,24 +20,50 @@ type bootctlEntry struct {
 	IsDefault bool   `json:"isDefault"`
 }
 
-func (s systemdBoot) look(ctx context.Context) (view, error) {
-	out, err := s.seam.Run(ctx, "bootctl", "list", "--json=short")
+// defaultEntry reads the plain listing where it must: bootctl has JSON since systemd 251, and marks the default there since 253.
+func (s systemdBoot) defaultEntry(ctx context.Context) (bootctlEntry, error) {
+	notDefault := func(e bootctlEntry) bool { return !e.IsDefault }
 	var entries []bootctlEntry
-	if err == nil {
-		err = json.Unmarshal(out, &entries)
+	if out, err := s.seam.Run(ctx, "bootctl", "list", "--json=short"); err == nil && json.Unmarshal(out, &entries) == nil {
+		if entries = slices.DeleteFunc(entries, notDefault); len(entries) == 1 {
+			return entries[0], nil
+		}
 	}
+	out, err := s.seam.Run(ctx, "bootctl", "list", "--no-pager")
 	if err != nil {
-		return view{}, fmt.Errorf("listing the boot entries: %w; check that the EFI partition is mounted, and that systemd is 251 or later", err)
+		return bootctlEntry{}, fmt.Errorf("listing the boot entries: %w; check that the EFI partition is mounted", err)
 	}
-	at := slices.IndexFunc(entries, func(e bootctlEntry) bool { return e.IsDefault })
-	if at < 0 {
-		return view{}, errors.New("bootctl lists no default entry; choose one with bootctl set-default")
+	if entries = slices.DeleteFunc(parseListing(string(out)), notDefault); len(entries) != 1 {
+		return bootctlEntry{}, errors.New("bootctl does not list one default entry; choose one with bootctl set-default")
 	}
-	readOnly := fmt.Sprintf("the default entry %s has no options that can be edited, as with a unified kernel image; build the arguments into the image", entries[at].ID)
-	if !strings.HasSuffix(entries[at].Path, ".conf") {
+	return entries[0], nil
+}
+
+func parseListing(text string) (entries []bootctlEntry) {
+	for line := range strings.Lines(text) {
+		switch key, value, _ := strings.Cut(strings.TrimSpace(line), ": "); {
+		case key == "title":
+			entries = append(entries, bootctlEntry{IsDefault: strings.Contains(value, " (default)")})
+		case len(entries) == 0:
+		case key == "id":
+			entries[len(entries)-1].ID = value
+		case key == "source":
+			entries[len(entries)-1].Path = value
+		}
+	}
+	return entries
+}
+
+func (s systemdBoot) look(ctx context.Context) (view, error) {
+	entry, err := s.defaultEntry(ctx)
+	if err != nil {
+		return view{}, err
+	}
+	readOnly := fmt.Sprintf("the default entry %s has no options that can be edited, as with a unified kernel image; build the arguments into the image", entry.ID)
+	if !strings.HasSuffix(entry.Path, ".conf") {
 		return running(s.seam, readOnly)
 	}
-	chosen, err := readEntry(s.seam, entries[at].Path)
+	chosen, err := readEntry(s.seam, entry.Path)
 	if err != nil {
 		return view{}, err
 	}

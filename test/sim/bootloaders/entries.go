@@ -67,6 +67,26 @@ func SystemdBoot(args string) *Setup {
 	}
 }
 
+// SystemdBoot252 is SystemdBoot as in Debian 12, whose bootctl marks the default entry only in its plain listing.
+func SystemdBoot252(args string) *Setup {
+	s := SystemdBoot(args)
+	s.programs["bootctl"] = func(disk Disk, args []string) (string, error) {
+		if !slices.Equal(args, []string{"list", "--no-pager"}) {
+			out, err := bootctl(disk, args)
+			return strings.NewReplacer(`,"isDefault":true`, "", `,"isDefault":false`, "").Replace(out), err
+		}
+		ids, err := entries(disk)
+		out, marks := "", " (default) (selected)"
+		for _, id := range ids {
+			out += fmt.Sprintf("%13s: Boot Loader Specification Type #1 (.conf)\n%13s: Linux%s\n%13s: %s.conf\n%13s: %s.conf\n\n",
+				"type", "title", marks, "id", id, "source", entriesDir+id)
+			marks = ""
+		}
+		return out, err
+	}
+	return s
+}
+
 func bootctl(disk Disk, args []string) (string, error) {
 	if !slices.Equal(args, []string{"list", "--json=short"}) {
 		return "", fmt.Errorf("bootctl %q is not modelled", args)
