@@ -110,3 +110,24 @@ func TestADamagedRecordChangesNothing(t *testing.T) {
 	failsWith(t, h.loader().Stage(t.Context(), second()), "sriovd.json is damaged")
 	equal(t, "files", h.files(), files)
 }
+
+func TestTheRescueEntryIsLeftAlone(t *testing.T) {
+	const path, text = "/boot/loader/entries/5f0c6a1e-0-rescue.conf", "linux /rescue\noptions root=/dev/vda1 iommu=nopt\n"
+	h := newHost(t, bootloaders.Grubby(theirs))
+	h.write(path, text)
+	h.stage(first())
+	equal(t, "entry", h.files()[path], text)
+	equal(t, "unfinished", h.read().Unfinished, false)
+}
+
+func TestTheWayToTheRootFileSystemIsNotRemoved(t *testing.T) {
+	eachBackEnd(t, func(t *testing.T, _ string, fresh func() *host) {
+		h := fresh()
+		files := h.files()
+		failsWith(t, h.loader().Stage(t.Context(), edit("", "root=/dev/vda1")), "root file system")
+		equal(t, "files", h.files(), files)
+	})
+	h := newHost(t, bootloaders.Grubby("rd.lvm.lv=os/root rd.lvm.lv=os/swap"))
+	h.stage(edit("", "rd.lvm.lv=os/swap"))
+	failsWith(t, h.loader().Stage(t.Context(), edit("", "rd.lvm.lv=os/root rd.lvm.lv=os/swap")), "root file system")
+}

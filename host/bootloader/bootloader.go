@@ -113,7 +113,21 @@ func stage(ctx context.Context, kind string, loader backend, edit cmdline.Edit) 
 	if size := len(v.base.Apply(edit).String()); len(edit.Add) > 0 && size > cmdline.MaxLine-loaderRoom {
 		return fmt.Errorf("the kernel command line would be %d bytes long, and the limit is %d; ask for fewer arguments", size, cmdline.MaxLine-loaderRoom)
 	}
+	if err := keepsRoot(v.base, edit); err != nil {
+		return err
+	}
 	return v.stage(ctx, edit)
+}
+
+// keepsRoot refuses to take away a way to the root file system: a machine that does not boot cannot roll back.
+func keepsRoot(base cmdline.Line, edit cmdline.Edit) error {
+	result := base.Apply(edit)
+	for _, name := range (cmdline.Line{"root", "rootflags", "rd.lvm.lv", "rd.luks.uuid", "rd.luks.name", "rd.md.uuid", "cryptdevice", "netroot"}) {
+		if had := base.Matching(cmdline.Line{name}); len(had) > 0 && len(result.Matching(cmdline.Line{name})) == 0 {
+			return fmt.Errorf("without %s the machine may not find its root file system; take %s out of cmdline_remove, and remove it by hand if you are sure", had, name)
+		}
+	}
+	return nil
 }
 
 // arrived checks a line that was read back. The remedy says where to look.

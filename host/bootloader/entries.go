@@ -54,7 +54,8 @@ func (f *file) lines() (line, base cmdline.Line) {
 	return line, base
 }
 
-// addEntries adds the default entry and the others of the same installation. Another system's are left alone.
+// addEntries adds the default entry and the others of the same installation. Another system's are left alone,
+// and so is the rescue entry, which is the way back from an argument that stops the boot.
 func (l *layout) addEntries(chosen *file) error {
 	dir := path.Dir(chosen.path)
 	names, err := l.seam.ReadDir(dir)
@@ -69,7 +70,7 @@ func (l *layout) addEntries(chosen *file) error {
 		if err != nil {
 			return err
 		}
-		if _, known := l.old.Claims[entryID(name)+":0"]; known || related(f, chosen) {
+		if _, known := l.old.Claims[entryID(name)+":0"]; known || (related(f, chosen) && !strings.Contains(name, "-0-rescue")) {
 			l.resolve(f)
 		}
 	}
