@@ -90,6 +90,26 @@ func TestPromiseOwnershipKeepsAnAdminsPause(t *testing.T) {
 	want(t, "resume after the admin paused anew", h.Resume(ctx), "edge", true, false)
 }
 
+func TestPromiseResumeARefusedPauseLeavesNothingToUndo(t *testing.T) {
+	const listOnly = `
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: list-pools}
+rules: [{apiGroups: [machineconfiguration.openshift.io], resources: [machineconfigpools], verbs: [list]}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: list-pools}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: list-pools}
+subjects: [{apiGroup: rbac.authorization.k8s.io, kind: User, name: "system:node:f"}]
+`
+	h := newHolder(t, "f", "locked")
+	kt.Must(t, rig.Apply(t.Context(), []byte(listOnly)))
+	h.Pools = openshift.NewPools(h.client.Own(), h.slots.Leases())
+	kt.Eventually(t, "the write is refused", func() bool { return strings.Contains(fmt.Sprint(h.pause(t)), "cannot update") })
+	want(t, "resume", h.Resume(t.Context()), "locked", false, false)
+}
+
 func TestThePolicyAllowsNothingButThePause(t *testing.T) {
 	h := newHolder(t, "e", "guarded")
 	for _, patch := range []kube.Object{

@@ -58,7 +58,10 @@ func (p *Pools) Pause(ctx context.Context, node *kube.Node) (string, error) {
 	}
 	holders[node.Name] = p.token
 	if err := p.write(ctx, target, holders, true); err != nil {
-		p.unsure[name] = target.Metadata.ResourceVersion
+		// A refused write cannot land, and settling it would be refused for good.
+		if !apierrors.IsForbidden(err) && !apierrors.IsInvalid(err) && !apierrors.IsBadRequest(err) {
+			p.unsure[name] = target.Metadata.ResourceVersion
+		}
 		return "", err
 	}
 	return name, nil
