@@ -80,7 +80,10 @@ func readCredential(path, node string) (*credential, error) {
 		return nil, err
 	}
 	config, err := clientcmd.NewNonInteractiveClientConfig(*file, "", &clientcmd.ConfigOverrides{}, nil).ClientConfig()
-	if err != nil {
+	if err != nil && strings.Contains(err.Error(), "proxy-url") {
+		// The library quotes the URL, password and all.
+		return nil, errors.New("its proxy-url is not an http, https or socks5 URL; correct it")
+	} else if err != nil {
 		return nil, err
 	}
 	for _, named := range []string{config.CAFile, config.CertFile, config.KeyFile, config.BearerTokenFile} {
