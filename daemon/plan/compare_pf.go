@@ -56,7 +56,7 @@ func (c *comparer) comparePF(address inventory.PFAddress) {
 	}
 	record(c.plan.Originals, address, originals)
 	if restoring {
-		originals, _ = originals.without(back)
+		originals, _ = originals.withReplaced(d.count()).without(back)
 	}
 	record(c.plan.Remaining, address, originals)
 }

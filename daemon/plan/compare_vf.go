@@ -23,15 +23,13 @@ func (d *pfDiff) createVFs(cause *Step, originals PF) {
 		former.VFs = originals.Replaced
 	}
 	limits := PF{MTU: cmp.Or(d.want.MTU, &d.pf.MTU), VFs: d.target.VFs}
-	fields, fresh, wanted := vfFields(), freshVF(d.pf.LinkType), vfsOver(d.target.VFs, former.beside(limits).VFs)
+	fields, fresh, wanted := vfFields(), freshVF(d.pf), vfsOver(d.target.VFs, former.beside(limits).VFs)
 	for index := range d.count() {
 		want, target := d.withIdentity(wanted[index], index, nil), d.target.VFs[index]
 		original := former.VFs[index]
+		replaced := original
+		strip(fields, &replaced, &want) // what is left does not fit beside the target, and comes back after it
 		fill(fields, &original, &fresh)
-		var replaced VF
-		if original.MTU != fresh.MTU && want.MTU == nil {
-			replaced.MTU = original.MTU // it has to wait for a link, or for a larger PF
-		}
 		for _, f := range fields {
 			if !f.isSet(&want) || f.key == keyResource || (f.key == keyMTU && want.onVFIO()) {
 				continue
@@ -49,10 +47,7 @@ func (d *pfDiff) createVFs(cause *Step, originals PF) {
 
 // existingVFs notes what sets the present VFs apart from fresh ones, as they were before sriovd touched them.
 func (d *pfDiff) existingVFs(originals PF) map[int]VF {
-	fields, fresh, all := vfFields(), freshVF(d.pf.LinkType), map[int]VF{}
-	if d.pf.Driver == "mlx5_core" {
-		fresh.SpoofCheck = new(false)
-	}
+	fields, fresh, all := vfFields(), freshVF(d.pf), map[int]VF{}
 	for i := range d.pf.VFs {
 		vf, original := restorable(observedVF(&d.pf.VFs[i])), originals.VFs[i]
 		if d.pf.VFs[i].InUse {
@@ -124,7 +119,7 @@ func (d *pfDiff) adjustVF(fields []field[VF], vf *inventory.VF) error {
 		want.MTU = nil
 	}
 	// A new link starts at the default MTU, whoever set the old one's.
-	losesMTU := seen.MTU != nil && *seen.MTU != *freshVF(d.pf.LinkType).MTU
+	losesMTU := seen.MTU != nil && *seen.MTU != *freshVF(d.pf).MTU
 
 	var steps Steps
 	var replaced VF

@@ -191,15 +191,15 @@ func observedVF(vf *inventory.VF) VF {
 }
 
 // freshVF stands in for the original values of a VF that sriovd made, which it
-// sets before it can read them. Drivers disagree on the spoof check; on is the safe side.
-func freshVF(link inventory.LinkType) VF {
+// sets before it can read them. mlx5 starts with the spoof check off; elsewhere on is the safe side.
+func freshVF(pf *inventory.PF) VF {
 	mtu := 1500
-	if link == inventory.InfiniBand {
+	if pf.LinkType == inventory.InfiniBand {
 		mtu = 2044
 	}
 	return VF{Driver: new(inventory.KernelDriver), VFAttrs: inventory.VFAttrs{
 		MTU: &mtu, VLAN: new(0), VLANQoS: new(0), VLANProto: new(inventory.Dot1Q),
-		Trust: new(false), SpoofCheck: new(true), LinkState: new(inventory.LinkAuto),
+		Trust: new(false), SpoofCheck: new(pf.Driver != "mlx5_core"), LinkState: new(inventory.LinkAuto),
 		MinTxRate: new(0), MaxTxRate: new(0),
 	}}
 }

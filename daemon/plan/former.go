@@ -1,5 +1,7 @@
 package plan
 
+import "github.com/sriovd/sriovd/host/inventory"
+
 // beside returns p, a leftover or the original values, without what no driver would take together with want.
 func (p PF) beside(want PF) PF {
 	vfs := make(map[int]VF, len(p.VFs))
@@ -7,6 +9,10 @@ func (p PF) beside(want PF) PF {
 		vfs[index] = vf.beside(want.VFs[index], want.MTU)
 	}
 	p.VFs = vfs
+	// Most drivers enter switchdev only with VFs, so the next boot would fail.
+	if want.NumVFs != nil && *want.NumVFs == 0 && p.Eswitch != nil && *p.Eswitch == inventory.Switchdev {
+		p.Eswitch = nil
+	}
 	for _, vf := range want.VFs {
 		if above(vf.MTU, p.MTU) {
 			p.MTU = nil
@@ -26,11 +32,11 @@ func (vf VF) beside(want VF, pfMTU *int) VF {
 		vf.MaxTxRate = nil
 	}
 	// With no VLAN, the kernel shows priority 0 and 802.1q whatever was set.
-	if fresh := freshVF(""); want.VLAN != nil && *want.VLAN == 0 {
-		if vf.VLANQoS != nil && *vf.VLANQoS != *fresh.VLANQoS {
+	if want.VLAN != nil && *want.VLAN == 0 {
+		if vf.VLANQoS != nil && *vf.VLANQoS != 0 {
 			vf.VLANQoS = nil
 		}
-		if vf.VLANProto != nil && *vf.VLANProto != *fresh.VLANProto {
+		if vf.VLANProto != nil && *vf.VLANProto != inventory.Dot1Q {
 			vf.VLANProto = nil
 		}
 	}

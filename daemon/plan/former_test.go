@@ -74,6 +74,33 @@ func TestPromiseOwnershipOriginalsAreNotedOnceTheVFsAreFree(t *testing.T) {
 	n.withVFs(2).expect(forgetful, "live "+pf1+": num_vfs 2 -> 1", "live enp1s0 vf 0: vlan = 7")
 }
 
+func TestPromiseOwnershipAReplacedVFsValueWaitsWhileTheConfigRulesItOut(t *testing.T) {
+	n := newNode(t).withVFs(1)
+	n.pf().Driver = "mlx5_core"
+	n.pf().VFs[0].VLAN, n.pf().VFs[0].VLANQoS, n.pf().VFs[0].SpoofCheck = new(7), new(1), new(false)
+	n.remember(block("a", "num_vfs = 2"))
+	n.withVFs(2).remember(block("a", "num_vfs = 1; [[pf.vfs]]; vlan = 0; spoof_check = true"))
+	vf := &n.withVFs(1).pf().VFs[0]
+	vf.VLANQoS, vf.SpoofCheck = new(0), new(true)
+	n.expect(forgetful, "live enp1s0 vf 0: vlan 0 -> 7", "live enp1s0 vf 0: vlan_qos 0 -> 1", "live enp1s0 vf 0: spoof_check true -> false")
+}
+
+func TestPromiseOwnershipAReplacedVFsValueOutlivesTheReturnOfItsCount(t *testing.T) {
+	n := newNode(t).withVFs(1)
+	n.pf().VFs[0].VLAN = new(7)
+	n.remember(block("a", "num_vfs = 2; [[pf.vfs]]; vlan = 5"))
+	n.withVFs(2).remember(forgetful + block("a", `[[pf.vfs]]; range = "0"; vlan = 5`))
+	n.withVFs(1).pf().VFs[0].VLAN = new(5)
+	n.expect(forgetful, "live enp1s0 vf 0: vlan 5 -> 7")
+}
+
+func TestALeftoverSwitchdevGoesWithTheLastVF(t *testing.T) {
+	n := newNode(t)
+	n.remember(block("a", `num_vfs = 1; eswitch = "switchdev"`))
+	n.withVFs(1).pf().Eswitch = new(inventory.Switchdev)
+	n.expect(block("a", "num_vfs = 0"), "live "+pf1+": eswitch switchdev -> legacy", "drain "+pf1+": num_vfs 1 -> 0")
+}
+
 func TestPromiseOwnershipARebindKeepsAnMTUThatIsNotOurs(t *testing.T) {
 	n := newNode(t).withVFs(1)
 	n.pf().VFs[0].MTU, n.pf().VFs[0].MAC = new(1400), new(inventory.MAC("00:00:00:00:00:00"))
