@@ -1,50 +1,29 @@
 package slot_test
 
 import (
-	"flag"
 	"fmt"
-	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/sriovd/sriovd/kube"
+	"github.com/sriovd/sriovd/kube/slot"
+	kt "github.com/sriovd/sriovd/test/sim/kubelet/kubetest"
 )
 
-var (
-	crowd = flag.Int("crowd", 20, "nodes in the rollout test")
-	size  = flag.Int("size", 2, "slots in the rollout test")
-)
-
-// With -v, this also prints what a rollout costs.
 func TestPromiseBudgetHoldsInACrowd(t *testing.T) {
+	const crowd, size = 20, 2
 	var nodes []*node
-	for i := range *crowd {
+	for i := range crowd {
 		nodes = append(nodes, newNode(t, fmt.Sprint("crowd-", i), "crowd", kube.Options{}))
 	}
-	var (
-		mu         sync.Mutex
-		holding    int
-		releasedAt time.Time
-		handoffs   []time.Duration
-		all        sync.WaitGroup
-	)
-	count := func(delta int) {
-		mu.Lock()
-		defer mu.Unlock()
-		if holding += delta; holding > *size {
-			t.Errorf("%d nodes hold the %d slots", holding, *size)
-		}
-		if delta < 0 {
-			releasedAt = time.Now()
-		} else if !releasedAt.IsZero() {
-			handoffs = append(handoffs, time.Since(releasedAt))
-		}
-	}
+	var holding atomic.Int32
+	var all sync.WaitGroup
 	for _, n := range nodes {
 		all.Go(func() {
 			for { // woken only by the callback, which must therefore never be missed
-				result, err := n.Take(t.Context(), *size, draining)
+				result, err := n.Take(t.Context(), size, draining)
 				if err != nil {
 					t.Error(err)
 					return
@@ -54,19 +33,38 @@ func TestPromiseBudgetHoldsInACrowd(t *testing.T) {
 				}
 				<-n.wake
 			}
-			count(+1)
+			if now := holding.Add(1); now > size {
+				t.Errorf("%d nodes hold the %d slots", now, size)
+			}
 			time.Sleep(100 * time.Millisecond) // the work
-			count(-1)
+			holding.Add(-1)
 			if err := n.Release(t.Context()); err != nil {
 				t.Error(err)
 			}
 		})
 	}
 	all.Wait()
-	requests := 0
-	for _, n := range nodes {
-		requests += n.Requests()
+}
+
+func TestAWaiterLearnsOfProgressWithoutBeingWokenForEachStep(t *testing.T) {
+	const steps = 30
+	a, b := newNode(t, "news-a", "news", kube.Options{}), newNode(t, "news-b", "news", kube.Options{})
+	a.await(1)
+	kt.Eventually(t, "b watches the pool", func() bool { return b.take(1).RetryAfter == time.Minute })
+	wakes, seen := 0, ""
+	hear := func() {
+		select {
+		case <-b.wake:
+			wakes, seen = wakes+1, b.take(1).Holders[0].Message
+		default:
+		}
 	}
-	slices.Sort(handoffs)
-	t.Logf("%.1f requests a node, median hand-off %v", float64(requests)/float64(*crowd), handoffs[len(handoffs)/2])
+	for step := range steps {
+		kt.Must(t, a.Renew(t.Context(), slot.Progress{Message: fmt.Sprint(step + 1)}))
+		hear()
+	}
+	kt.Eventually(t, "b is woken for the last step", func() bool { hear(); return seen == fmt.Sprint(steps) })
+	if wakes > steps/2 {
+		t.Errorf("%d steps woke the waiter %d times", steps, wakes)
+	}
 }

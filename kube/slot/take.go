@@ -55,6 +55,7 @@ func (r Result) Describe(now time.Time) string {
 func (s *Slots) Take(ctx context.Context, size int, progress Progress) (Result, error) {
 	if view := s.View(); s.waiting != nil && len(view.Own) == 0 {
 		if view.Paused != nil && view.Err == nil {
+			s.waiting.sitOut()
 			return Result{Paused: view.Paused, RetryAfter: fullRecheck}, nil
 		}
 		if result, wait := s.waiting.holdBack(size); wait {
@@ -69,9 +70,10 @@ func (s *Slots) Take(ctx context.Context, size int, progress Progress) (Result, 
 		s.StopWaiting()
 		return result, nil
 	case s.waiting == nil:
-		s.waiting = s.startWaiting()
+		result.RetryAfter = s.startWaiting(size, result)
+	default:
+		result.RetryAfter = s.waiting.lost(size, result)
 	}
-	result.RetryAfter = s.waiting.lost(result)
 	return result, nil
 }
 
@@ -151,8 +153,8 @@ func (s *Slots) claim(ctx context.Context, slots []Slot, progress Progress) erro
 		Annotations: progress.annotations(),
 	}}
 	claim.Metadata.Annotations[annotationPool] = s.pool
-	if s.waiting != nil && s.waiting.draw > 0 {
-		claim.Metadata.Annotations[annotationDraw] = strconv.FormatFloat(s.waiting.draw, 'g', 3, 64)
+	if s.waiting != nil && s.waiting.attempt > 0 {
+		claim.Metadata.Annotations[annotationDraw] = strconv.FormatFloat(s.waiting.attempt, 'g', 3, 64)
 	}
 	claim.Spec.HolderIdentity = node
 	claim.Spec.RenewTime = metav1.NewMicroTime(s.leases.API.Clock().Now())

@@ -12,7 +12,7 @@ import (
 const (
 	// gap is the mean time between two waiters' attempts in a crowd of up to smallCrowd:
 	// long enough for the first one's claim to reach the second.
-	gap        = 60 * time.Millisecond
+	gap        = 30 * time.Millisecond
 	maxGap     = 2 * time.Second
 	smallCrowd = 20
 	maxCrowd   = 5000

@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"net/url"
 	"slices"
+	"sync"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,28 +20,47 @@ const (
 	// blindRecheck is how often to look when the watch cannot tell: it is down, it lags,
 	// or a Lease made by hand lacks the pool's label.
 	blindRecheck = 5 * time.Second
+	// newsDelay, before jitter, gathers the changes of holder and phase that only a status line shows.
+	newsDelay = 1500 * time.Millisecond
 )
 
 // waiting is the state of a node that wants a slot. Its delays are matters of the network, so they are in real time.
+//
+// It follows the pool on the watch's goroutine, and calls changed only when this node's turn has come, or for news.
+// Otherwise each hand-over would make every waiter look at its whole host several times.
 type waiting struct {
-	pool  *kube.Cache[Slot]
-	stop  context.CancelFunc
-	turns *turns
-	alarm *time.Timer // calls changed when our turn comes
+	stop    context.CancelFunc
+	changed func()
+	turns   *turns
+	alarm   *time.Timer // calls changed when our turn comes
+	news    *time.Timer // calls changed a while after the holders have changed
 
-	draw   float64 // 0 while the pool is full
-	round  int     // of turns, when we drew
-	turnAt time.Time
-	losses int // attempts on our turn that came too late
+	attempt float64 // the draw on which Take is trying; 0 if none. Only Take's goroutine uses it.
+
+	mu      sync.Mutex
+	pool    *kube.Cache[Slot]
+	size    int
+	newsDue bool
+	draw    float64 // 0 while the pool is full
+	round   int     // of turns, when we drew
+	turnAt  time.Time
+	losses  int // attempts on our turn that came too late
 
 	last    Result    // of the latest uncached look,
 	staleAt time.Time // and until when to trust it over a watch that disagrees
 }
 
-func (s *Slots) startWaiting() *waiting {
+// startWaiting begins with the result of the attempt that brought no slot, and returns when to try again.
+func (s *Slots) startWaiting(size int, result Result) time.Duration {
 	ctx, stop := context.WithCancel(s.ctx)
-	w := &waiting{stop: stop, turns: newTurns(), alarm: time.AfterFunc(fullRecheck, s.changed)}
+	w := &waiting{
+		stop: stop, changed: s.changed, turns: newTurns(), size: size,
+		alarm: time.AfterFunc(fullRecheck, s.changed), news: time.AfterFunc(fullRecheck, s.changed),
+	}
+	s.waiting = w
 	selector := labelPool + "=" + key(s.pool)
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	w.pool = kube.Watch(ctx, s.leases.API, kube.Source[lease, Slot]{
 		Path:  s.leases.path(),
 		Query: func(string) url.Values { return url.Values{"labelSelector": {selector}} },
@@ -48,9 +68,14 @@ func (s *Slots) startWaiting() *waiting {
 			w.turns.observe(l)
 			return l.slot()
 		},
-		Same: sameSlot, Explain: s.leases.explain, Changed: s.changed,
+		Same: sameSlot, Explain: s.leases.explain,
+		Changed: func() {
+			w.mu.Lock()
+			defer w.mu.Unlock()
+			w.review()
+		},
 	})
-	return w
+	return w.trust(result)
 }
 
 // StopWaiting ends the watch of the pool. Call it when the node no longer wants a slot.
@@ -58,19 +83,48 @@ func (s *Slots) StopWaiting() {
 	if s.waiting != nil {
 		s.waiting.stop()
 		s.waiting.alarm.Stop()
+		s.waiting.news.Stop()
 		s.waiting = nil
 	}
 }
 
 // holdBack reports whether to go on waiting without a request.
 func (w *waiting) holdBack(size int) (Result, bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.news.Stop()
+	w.size, w.newsDue = size, false
+	result, hold := w.decide()
+	w.attempt = w.draw
+	return result, hold
+}
+
+// sitOut gives up this node's place, so that the waiters spread out anew when a pause ends.
+func (w *waiting) sitOut() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.draw = 0
+}
+
+// review sees to it that Take is called in time. The caller holds mu.
+func (w *waiting) review() {
+	if _, hold := w.decide(); !hold {
+		w.changed()
+	} else if !w.newsDue {
+		w.newsDue = true
+		w.news.Reset(wait.Jitter(newsDelay, 1))
+	}
+}
+
+// decide reports whether to go on waiting, and sets the alarm for the end of that. The caller holds mu.
+func (w *waiting) decide() (Result, bool) {
 	holders, err := w.pool.Items()
-	if err == nil && len(holders) >= size {
+	if err == nil && len(holders) >= w.size {
 		w.draw, w.staleAt = 0, time.Time{}
 		w.alarm.Stop()
 		return Result{Holders: holders, RetryAfter: fullRecheck}, true
 	}
-	if left := time.Until(w.staleAt); left > 0 && (err != nil || w.knowsBetter(size)) {
+	if left := time.Until(w.staleAt); left > 0 && (err != nil || w.knowsBetter()) {
 		w.alarm.Reset(left)
 		return Result{Holders: w.last.Holders, Paused: w.last.Paused, RetryAfter: left}, true
 	}
@@ -90,19 +144,27 @@ func (w *waiting) holdBack(size int) (Result, bool) {
 }
 
 // knowsBetter reports whether the latest look found the pool full of Leases that the watch has not caught up with.
-func (w *waiting) knowsBetter(size int) bool {
-	return len(w.last.Holders) >= size && slices.ContainsFunc(w.last.Holders, func(s Slot) bool {
+func (w *waiting) knowsBetter() bool {
+	return len(w.last.Holders) >= w.size && slices.ContainsFunc(w.last.Holders, func(s Slot) bool {
 		return !w.pool.Passed(s.meta.ResourceVersion) || !s.labelled
 	})
 }
 
 // lost notes an attempt that brought no slot, and returns when to try again.
-func (w *waiting) lost(result Result) time.Duration {
-	if w.draw > 0 && result.Paused == nil && !slices.ContainsFunc(result.Holders, func(s Slot) bool { return !s.labelled }) {
+func (w *waiting) lost(size int, result Result) time.Duration {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.attempt > 0 && result.Paused == nil && !slices.ContainsFunc(result.Holders, func(s Slot) bool { return !s.labelled }) {
 		w.losses++
 	}
+	w.size, w.attempt, w.draw = size, 0, 0
+	return w.trust(result)
+}
+
+// trust takes in an uncached look, and returns for how long it holds. The caller holds mu.
+func (w *waiting) trust(result Result) time.Duration {
 	blind := wait.Jitter(blindRecheck, 1)
-	w.draw, w.last, w.staleAt = 0, result, time.Now().Add(blind)
-	w.alarm.Reset(0) // the next Take draws again, if a slot is still free
+	w.last, w.staleAt = result, time.Now().Add(blind)
+	w.review()
 	return blind
 }
