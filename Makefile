@@ -41,7 +41,7 @@ e2e:
 	go test -tags vm -p 1 -count=1 -timeout 60m -v -run '$(RUN)' ./packaging ./test/vm/e2e
 
 soak:
-	go test -count=1 -timeout 0 -v -run TestSoak ./test/soak -args -seeds $(SEEDS)
+	go test -count=1 -timeout 0 -v ./test/soak -args -full -seeds $(SEEDS)
 
 bench:
 	go run ./test/bench

@@ -64,9 +64,14 @@ func (t *turn) applying() outcome {
 // goesBackUnasked is true for a rollback that the cluster cannot take part in: the change may
 // be what cut this node off or stopped its kubelet. It never goes beyond the drain already made.
 func (t *turn) goesBackUnasked() bool {
-	op := t.op()
-	if op.Failure == nil || t.scope(t.plan.Steps) > op.Admitted || t.state().HandsOff != "" {
+	op, scope := t.op(), t.scope(t.plan.Steps)
+	if !op.GoingBack() || op.Local || scope > op.Admitted || t.state().HandsOff != "" {
 		return false
+	}
+	if scope > plan.Nobody && !op.Cordoned {
+		// Nothing was drained, so only a kubelet that runs no pods will do.
+		kubelet, err := t.kubelet()
+		return err == nil && kubelet.Failing
 	}
 	if o := t.offline(); o != nil {
 		return !o.passing
@@ -84,7 +89,7 @@ func (t *turn) confirm() *outcome {
 	case t.alone():
 		return t.closedGate(steps, true)
 	case t.goesBackUnasked():
-		if held := inUse(steps); len(held) > 0 && !steps.Has(plan.Restart) {
+		if held := inUse(steps); len(held) > 0 && (!steps.Has(plan.Restart) || !t.rebootsItself()) {
 			return new(t.waitFor(status.VFHeld, plan.InUse(held[0])).after(holderRecheck))
 		}
 		return nil
@@ -128,6 +133,9 @@ func (t *turn) confirm() *outcome {
 
 // carryOut announces some of the operation's steps and starts them, or fails the operation if they have been tried enough.
 func (t *turn) carryOut(steps plan.Steps) outcome {
+	if t.op().LastError == "" && allNew(steps, t.phase.done) {
+		t.note("", func(op *journal.Operation) { op.Attempts = 0 })
+	}
 	op := t.op()
 	switch {
 	case op.Attempts >= maxAttempts && op.LastError != "":
@@ -156,7 +164,7 @@ func (t *turn) carryOut(steps plan.Steps) outcome {
 		s.PluginRestartDue = s.PluginRestartDue || t.changesOtherPluginsVFs(steps)
 	}
 	message := "changing " + steps.Summary()
-	if !staging && (t.booting || op.Failure != nil) {
+	if !staging && (t.booting || op.GoingBack()) {
 		// A disk that is full must not keep a node from its VFs, or from its way back.
 		t.journal.Note(message, intent)
 	} else if err := t.journal.Commit(message, intent); err != nil {
@@ -172,6 +180,11 @@ func (t *turn) carryOut(steps plan.Steps) outcome {
 	return t.attempt(t.waitFor(reason, steps.Summary()), steps, t.plan)
 }
 
+// allNew is true for work that has only turned up since, such as for a PF that came late.
+func allNew(steps, done plan.Steps) bool {
+	return len(done) > 0 && len(steps.Without(done)) == len(steps)
+}
+
 // attempt runs steps of the operation, and keeps count.
 func (t *turn) attempt(showing outcome, steps plan.Steps, of plan.Plan) outcome {
 	d, whole := t.daemon, len(steps) == len(of.Steps.Of(plan.Program, plan.AfterRestart)) && !steps.Has(plan.Stage)
@@ -180,6 +193,9 @@ func (t *turn) attempt(showing outcome, steps plan.Steps, of plan.Plan) outcome 
 			d.phase.notBefore = d.Clock.Now().Add(firstRetry)
 			d.note("", func(op *journal.Operation) { op.LastError = oneLine(err) })
 			return // a holder is to be waited for, and is no refusal
+		}
+		if err == nil {
+			d.phase.done = append(d.phase.done, steps...)
 		}
 		d.phase.notBefore = d.Clock.Now().Add(backoff(firstRetry, d.op().Attempts, resync))
 		d.journal.Note("", func(s *journal.State) {

@@ -10,8 +10,12 @@ import (
 	"github.com/sriovd/sriovd/daemon/status"
 )
 
-// maxBootRefusals is how often logind is asked during boot, before the node comes up without its reboot.
-const maxBootRefusals = 5
+const (
+	// maxBootRefusals is how often logind is asked during boot, before the node comes up without its reboot.
+	maxBootRefusals = 5
+	// maxDoubts is how often systemd is asked in vain whether this is a boot, before it is taken for a live node.
+	maxDoubts = 5
+)
 
 // bootProgress is the daemon's side of holding kubelet back.
 type bootProgress struct {
@@ -19,8 +23,11 @@ type bootProgress struct {
 	// over is set once this is a live node.
 	over  bool
 	moved time.Time
-	// attempts and err are those at restoring the applied state.
+	// doubts counts the questions in a row that systemd has not answered.
+	doubts int
+	// attempts, done and err are those of restoring the applied state.
 	attempts  int
+	done      plan.Steps
 	err       error
 	notBefore time.Time
 	// held is set once on_failure = "hold" has taken effect.
@@ -44,18 +51,21 @@ func (d *daemon) resume() {
 }
 
 // stillBooting asks systemd on every turn, since the wait unit may give up and let kubelet start.
-func (d *daemon) stillBooting() bool {
+func (d *daemon) stillBooting() (booting, known bool) {
 	if d.boot.over {
-		return false
+		return false, true
 	}
 	ctx, done := context.WithTimeout(d.life, observeBudget)
 	defer done()
 	booting, err := d.System.Booting(ctx, d.config.settings.Kubernetes.KubeletUnits)
-	if err != nil && d.life.Err() == nil {
+	if err != nil {
+		if d.boot.doubts++; d.boot.doubts < maxDoubts {
+			return false, false
+		}
 		d.Log.Warn("cannot tell whether this is a boot, so taking it for a live node: " + err.Error())
 	}
-	d.boot.over = !booting
-	return booting
+	d.boot.over, d.boot.doubts = !booting, 0
+	return booting, true
 }
 
 // bootStep is a turn before kubelet has started. No pod runs, so no step needs a drain, and none waits for the API.
@@ -134,7 +144,7 @@ func (t *turn) beginAtBoot() outcome {
 		t.aim(op, t.plan)
 		// One that holds a slot keeps it, and is verified as usual.
 		op.Local = op.Local || !op.UnderWay()
-		op.Namespace, op.Admitted = t.cluster.namespace, plan.WholeNode
+		op.Namespace = t.cluster.namespace
 	})
 	return t.enter(status.Applying, "")
 }
@@ -142,16 +152,19 @@ func (t *turn) beginAtBoot() outcome {
 // mayRebootAtBoot holds the conditions under which a reboot from boot cannot become a loop.
 func (t *turn) mayRebootAtBoot() bool {
 	op, steps := t.op(), t.plan.Steps
-	ours := op.Staged != nil || steps.Has(plan.Stage) || op.Failure != nil
+	ours := op.Staged != nil || steps.Has(plan.Stage) || op.GoingBack()
 	remembered := t.journal.Damage == nil && t.journal.Err() == nil && t.Machine.Persistent(journal.Path)
 	busy := t.inventory.NextBoot != nil && t.inventory.NextBoot.Busy != ""
-	return steps.Has(plan.Restart) && (op.Local || op.Failure != nil) && ours && remembered &&
+	return steps.Has(plan.Restart) && (op.Local || op.GoingBack()) && ours && remembered &&
 		!t.settings.Reboot.Manual && !t.rebootSpent() && t.phase.refusals < maxBootRefusals && !busy
 }
 
 // restore brings back the state in force.
 func (t *turn) restore() outcome {
 	d, steps := t.daemon, t.kept.Steps.Of(plan.Program)
+	if t.boot.err == nil && allNew(steps, t.boot.done) {
+		t.boot.attempts = 0
+	}
 	if len(steps) > 0 && t.boot.attempts < maxAttempts {
 		showing := outcome{phase: status.Applying, reason: status.Programming, message: "restoring " + steps.Summary()}
 		if t.boot.err != nil && t.now.Before(t.boot.notBefore) {
@@ -160,6 +173,9 @@ func (t *turn) restore() outcome {
 		return t.startSteps(showing, steps, t.inForce(), func(err error) {
 			d.boot.notBefore = d.Clock.Now().Add(backoff(firstRetry, d.boot.attempts, resync))
 			d.boot.attempts, d.boot.err = d.boot.attempts+1, err
+			if err == nil {
+				d.boot.done = append(d.boot.done, steps...)
+			}
 		})
 	}
 	trouble := unmetBootSettings(t.kept.Steps)
@@ -201,7 +217,10 @@ func (t *turn) holdKubelet(p plan.Plan, trouble string) *outcome {
 		trouble = missing
 	}
 	if trouble != "" && t.settings.Boot.HoldOnFailure {
-		t.boot.held = true
+		// Only an edit made during the hold is meant for it. An earlier one has yet to pass its gates.
+		if !t.boot.held {
+			t.boot.held, t.boot.begun = true, t.goal.Intent
+		}
 		return &outcome{phase: status.Failed, reason: status.BootHeld,
 			message: "kubelet is held: " + trouble + `; fix the cause or the config, or set boot.on_failure = "continue"`}
 	}

@@ -1,6 +1,7 @@
 package daemon_test
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -106,12 +107,62 @@ func TestPromiseNoRebootLoopAFirstBootWhoseArgumentIsIgnored(t *testing.T) {
 }
 
 func TestPromiseNoRebootLoopABootThatCannotRememberDoesNotReboot(t *testing.T) {
-	m := newFleet(t).add(node.Options{}, `rollout.require_approval = "reboot"`, vfs(2), argument("iommu=pt"))
+	m := newFleet(t).add(node.Options{}, vfs(2), argument("iommu=pt"))
 	m.Machine.MountTmpfs("/var/lib/sriovd")
 	start := m.nextKubeletStart(m.PowerOn)
 	equal(t, "VFs", len(start.PFs[0].VFs), 2)
-	m.reaches(status.Waiting, status.ApprovalNeeded)
+	mentions(t, m.reaches(status.Waiting, status.JournalUnwritable), "would not outlast")
 	equal(t, "reboots", m.RebootsAsked(), 0)
+}
+
+func TestAfterAFailedFirstBootANewConfigPassesTheGates(t *testing.T) {
+	f := newFleet(t)
+	window := fmt.Sprintf("[[rollout.window]]\ndays = [%q]\nstart = \"02:00\"\nend = \"02:01\"", f.clock.Now().Add(72*time.Hour).Weekday())
+	m := f.add(node.Options{}, window, vfs(2), argument("iommu=pt"))
+	m.Bootloader.Ignore("iommu=pt")
+	m.PowerOn()
+	m.reaches(status.Failed, status.RebootDidNotHelp)
+	m.configure(window, vfs(2), argument("nosmt"))
+	m.says("the next try waits: a drain needs a maintenance window")
+	equal(t, "reboots", m.RebootsAsked(), 1)
+}
+
+func TestPromiseBudgetAHeldBootDoesNotTakeAConfigThatWasWaiting(t *testing.T) {
+	hold := `boot.on_failure = "hold"`
+	m := newFleet(t).boot(hold, vfs(2))
+	m.annotate("sriovd.io/paused", "true")
+	m.configure(hold, vfs(4))
+	m.reaches(status.Waiting, status.Paused)
+	start := m.nextKubeletStart(func() {
+		m.Machine.Unplug("enp1s0")
+		m.Reboot()
+		m.reaches(status.Waiting, status.PFMissing)
+		m.clock.Step(time.Hour)
+		m.reaches(status.Failed, status.BootHeld)
+		m.passes(time.Second)
+		m.Machine.Replug("enp1s0")
+	})
+	equal(t, "VFs", len(start.PFs[0].VFs), 2)
+}
+
+func TestPromiseBeforeKubeletPFsThatAppearOneByOneAreNoFailure(t *testing.T) {
+	const cards = 5
+	all := "boot.timeout = \"1h\"\n[[pf]]\nname = \"all\"\nmatch.driver = \"igb\"\nnum_vfs = 2"
+	m := newFleet(t).bootWith(node.Options{Machine: sim.Config{Cards: sim.Cards(sim.IGB, cards)}}, all)
+	m.once("reboot", func(do func() error) error {
+		for card := 1; card <= cards; card++ {
+			m.Machine.Unplug(fmt.Sprintf("enp%ds0", card))
+		}
+		return do()
+	})
+	m.configure(all, argument("iommu=pt"))
+	for card := 1; card <= cards; card++ {
+		name := fmt.Sprintf("enp%ds0", card)
+		m.says("kubelet waits, because " + name)
+		m.Machine.Replug(name)
+	}
+	m.settles()
+	equal(t, "reboots", m.RebootsAsked(), 1)
 }
 
 func TestAHostWithoutAConfigIsLeftAlone(t *testing.T) {

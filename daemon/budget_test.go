@@ -181,3 +181,12 @@ func TestPoolsByLabelHaveASlotEach(t *testing.T) {
 	}
 	equal(t, "slots", len(f.leases()), 2)
 }
+
+func TestPromiseResumeANewNamespaceLeavesNoLeaseInTheOld(t *testing.T) {
+	f := newFleet(t)
+	m, _ := f.stuckInDrain()
+	m.configure(`kubernetes.namespace = "elsewhere"`, vfs(4, offered))
+	m.reaches(status.Waiting, status.AccessDenied)
+	equal(t, "Leases", len(f.leases()), 0)
+	equal(t, "cordoned", m.cordoned(), false)
+}

@@ -45,7 +45,7 @@ type cluster struct {
 func (d *daemon) connect() *cluster {
 	k := d.config.settings.Kubernetes
 	id := identity{k.Kubeconfig, k.NodeName, k.LeaseUser, k.Namespace}
-	if op := d.journal.State.Operation; op.UnderWay() {
+	if op := d.journal.State.Operation; op != nil && op.Namespace != "" {
 		id.namespace = op.Namespace
 	}
 	if d.cluster != nil && d.cluster.identity == id {

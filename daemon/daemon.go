@@ -70,6 +70,9 @@ type daemon struct {
 	journal *journal.Journal
 	wakeup  chan struct{}
 
+	// resumable is set while the journal on disk may hold an operation that a boot would go on with.
+	resumable bool
+
 	config   configured
 	cluster  *cluster
 	plugin   plugin

@@ -55,11 +55,14 @@ func (t *turn) draining() outcome {
 
 // readmit checks gates and slot again, and widens the drain if the plan has grown. It returns nil to go on.
 func (t *turn) readmit() *outcome {
+	if why := t.state().HandsOff; why != "" && !t.op().Touched && t.op().Failure == nil {
+		return new(t.standDown(why))
+	}
 	if o := t.blind(t.plan.Steps); o != nil {
 		return o
 	}
 	o := t.stillAdmitted()
-	if err := t.journal.Err(); o == nil && err != nil && t.op().Failure == nil {
+	if err := t.journal.Err(); o == nil && err != nil && !t.op().GoingBack() {
 		o = new(t.unwritable(err))
 	}
 	if o == nil && t.leases.Held() == nil {

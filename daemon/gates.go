@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/sriovd/sriovd/daemon/gate"
+	"github.com/sriovd/sriovd/daemon/journal"
 	"github.com/sriovd/sriovd/daemon/plan"
 	"github.com/sriovd/sriovd/daemon/status"
 	"github.com/sriovd/sriovd/kube"
@@ -64,6 +65,10 @@ func (t *turn) closedGate(steps plan.Steps, exempt bool) *outcome {
 		}
 		return nil
 	}
+	if steps.Has(plan.Restart) && t.rebootsItself() && !t.Machine.Persistent(journal.Path) {
+		return new(t.waitFor(status.JournalUnwritable, journal.Path+" would not outlast the reboot that this change needs, "+
+			`so nothing could stop a loop; put it on a disk, or set reboot.mode = "manual"`))
+	}
 	if o := t.blind(steps); o != nil {
 		return o
 	}
@@ -96,8 +101,7 @@ func (t *turn) closedGate(steps plan.Steps, exempt bool) *outcome {
 // stillAdmitted asks the gates again for the operation under way.
 func (t *turn) stillAdmitted() *outcome {
 	op := t.op()
-	undoing := op.Failure != nil || (op.Touched && op.Target.Equal(t.state().Applied))
-	return t.closedGate(t.plan.Steps, undoing || (op.Touched && t.scope(t.plan.Steps) <= op.Admitted))
+	return t.closedGate(t.plan.Steps, op.GoingBack() || (op.Touched && t.scope(t.plan.Steps) <= op.Admitted))
 }
 
 func (t *turn) maintenance(node *kube.Node) string {

@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -24,11 +25,16 @@ import (
 // A rollback is the same phases again, with the applied state as the target.
 // Before kubelet starts there is no cluster to ask, and boot.go runs instead.
 
-// maxCrashes is how many reboots that nobody asked for an operation may see before it is blamed for them.
-const maxCrashes = 3
+const (
+	// maxCrashes is how many reboots that nobody asked for an operation may see before it is blamed for them.
+	maxCrashes = 3
+	// maxSetbacks is how often an operation does again what was in place already.
+	maxSetbacks = 5
+)
 
 func (t *turn) decide() outcome {
 	if !t.config.valid {
+		t.boot.over = true // there is nothing to hold kubelet for
 		return t.resting()
 	}
 	if err := t.observeHost(); err != nil {
@@ -54,8 +60,8 @@ func (t *turn) decide() outcome {
 	if t.followConfig() {
 		return proceed()
 	}
-	if t.nextBootErr != nil && t.op().Phase != status.Failed && (t.op().Staged != nil || t.op().Admitted == plan.WholeNode) {
-		return t.waitFor(status.HostUnreadable, "cannot read the next boot entry: "+t.nextBootErr.Error()).after(holderRecheck)
+	if o := cmp.Or(t.bootloaderUnreadable(), t.cutOff()); o != nil {
+		return *o
 	}
 	switch t.op().Phase {
 	case status.Draining:
@@ -71,6 +77,30 @@ func (t *turn) decide() outcome {
 	}
 }
 
+// bootloaderUnreadable holds up an operation that rests on the next boot entry. Without that, its plan would look done.
+func (t *turn) bootloaderUnreadable() *outcome {
+	op := t.op()
+	inPlay := op.Staged != nil || op.Undo.TriedIn != "" || op.Phase == status.Rebooting
+	if t.nextBootErr == nil || !inPlay || op.Phase == status.Failed {
+		return nil
+	}
+	return new(t.waitFor(status.HostUnreadable, "cannot read the next boot entry: "+t.nextBootErr.Error()).after(holderRecheck))
+}
+
+// cutOff runs verify_timeout for a change that is only half made, and may be why the API is gone.
+// The rest of it cannot be confirmed without the API, so it would never reach Verifying.
+func (t *turn) cutOff() *outcome {
+	op, rules := t.op(), t.settings.Rollout
+	if !op.Touched || op.Programmed || op.GoingBack() || rules.WaitOnVerifyTimeout || t.offline() == nil || t.alone() || !t.verifyClockRuns() {
+		return nil
+	}
+	left := t.timeLeft(rules.VerifyTimeout, true)
+	if t.lookAgainIn(left); left > 0 {
+		return nil
+	}
+	return new(t.fail(status.VerifyTimeout, fmt.Sprintf("after %s, %s", roughly(rules.VerifyTimeout), t.offline().message)))
+}
+
 // phaseMemory is what a phase keeps between turns and can do without after a restart.
 type phaseMemory struct {
 	// elapsed is the time counted since the journal's Elapsed, and counting since when it runs.
@@ -82,6 +112,8 @@ type phaseMemory struct {
 	refusal   error
 	rebootAt  time.Time
 	poolHeld  bool
+	// done is the steps that have succeeded. Only their coming back makes a success count as an attempt.
+	done plan.Steps
 	// health is the result of the last health check, and lastVerdict why verifying last fell short.
 	health      *error
 	lastVerdict string
@@ -107,6 +139,14 @@ func (t *turn) stepBack(why string) *outcome {
 	return &o
 }
 
+// setBack returns to Applying for something that has come undone, a bounded number of times.
+func (t *turn) setBack(steps plan.Steps) outcome {
+	if t.op().Setbacks >= maxSetbacks {
+		return t.fail(status.StepRefused, steps.Summary()+" keeps coming undone; something else may be setting it")
+	}
+	return t.enter(status.Applying, "planning again: "+steps.Summary(), func(op *journal.Operation) { op.Setbacks++ })
+}
+
 // standDown ends an operation that has not changed the running host. Waiting gives back what it took.
 func (t *turn) standDown(why string) outcome {
 	t.log().Info("standing down: " + why)
@@ -116,7 +156,7 @@ func (t *turn) standDown(why string) outcome {
 // aim points an operation at the goal.
 func (t *turn) aim(op *journal.Operation, p plan.Plan) {
 	op.Target, op.Intent, op.Hash, op.Programmed, op.Failure = t.goal.State, t.goal.Intent, t.settings.Hash, false, nil
-	op.Absent = nil
+	op.Absent, op.Reverting, op.Crashes, op.Setbacks = nil, false, 0, 0
 	for _, address := range t.goal.State.Addresses() {
 		if _, missing := p.Missing[address]; missing {
 			op.Absent = append(op.Absent, address)
@@ -142,19 +182,22 @@ func (t *turn) followConfig() bool {
 		return false
 	case op.Failure != nil && op.Failure.Recovered:
 		t.enter(status.Waiting, "leaving the failure behind", func(op *journal.Operation) {
-			op.Failure, op.Touched, op.Programmed, op.HostUse, op.Crashes = nil, false, false, false, 0
+			op.Failure, op.Touched, op.Programmed, op.HostUse = nil, false, false, false
 			op.Admitted, op.Undo = plan.Nobody, plan.Undo{Cmdline: t.inventory.Cmdline}
 		})
 		return true
 	}
 	p := t.planTo(t.goal.State, false)
 	revert := t.goal.State.Equal(t.state().Applied)
-	if !revert && t.closedGate(p.Steps, false) != nil {
-		return false // the present target is finished first
+	if !revert {
+		if t.heldBack = t.closedGate(p.Steps, false); t.heldBack != nil {
+			t.lookAgainIn(t.heldBack.again)
+			return false // the present target is finished first
+		}
 	}
 	why := fmt.Sprintf("following config %s: %s", t.settings.Hash, p.Steps.Summary())
 	t.log().Info(why)
-	t.enter(status.Applying, why, func(op *journal.Operation) { t.aim(op, p); op.Crashes = 0 })
+	t.enter(status.Applying, why, func(op *journal.Operation) { t.aim(op, p); op.Reverting = revert })
 	return true
 }
 
@@ -163,6 +206,11 @@ func (t *turn) rebooted() outcome {
 	t.phase = phaseMemory{}
 	t.journal.Note("the host has rebooted", func(s *journal.State) {
 		op := s.Operation
+		if op.Staged != nil {
+			op.Undo.Tried, op.Undo.TriedIn = *op.Staged, t.inventory.BootID
+			// The host has left the applied settings, so it is owed one reboot back.
+			s.RebootsSpent = slices.DeleteFunc(slices.Clone(s.RebootsSpent), func(key string) bool { return key == s.Applied.Kernel.Key() })
+		}
 		switch {
 		case op.RebootAsked:
 			s.Reboots++
@@ -170,12 +218,9 @@ func (t *turn) rebooted() outcome {
 		case op.Touched && op.UnderWay():
 			op.Crashes++
 		}
-		if op.Staged != nil {
-			op.Undo.Tried, op.Undo.TriedIn = *op.Staged, t.inventory.BootID
-		}
 		// What was staged has come up, wanted or not, so it must be verified or taken back.
 		if op.Phase != status.Failed && (op.UnderWay() || op.Staged != nil) {
-			op.Phase, op.Touched, op.Elapsed = status.Applying, true, 0
+			op.Phase, op.Touched, op.Elapsed, op.Attempts, op.LastError = status.Applying, true, 0, 0, ""
 		}
 		op.BootID, op.RebootAsked, op.Staged = t.inventory.BootID, false, nil
 	})
@@ -208,13 +253,15 @@ func (t *turn) fail(reason status.Reason, message string) outcome {
 	if t.booting && op.Local && !t.state().Established {
 		// A first boot has nothing to go back to, so what works stays.
 		failure.Kept = true
-		t.journal.Note("", func(s *journal.State) { s.Applied = t.plan.Adopted(s.Applied, t.plan.Steps) })
+		t.journal.Note("", func(s *journal.State) {
+			s.Applied, s.Originals = t.plan.Adopted(s.Applied, t.plan.Steps), t.plan.Originals
+		})
 		return t.enter(status.Failed, "failed: "+message, func(op *journal.Operation) { op.Failure, op.Programmed = failure, true })
 	}
 	t.log().Error("rolling back: " + message)
 	applied := t.state().Applied
 	return t.enter(status.Applying, "rolling back: "+message, func(op *journal.Operation) {
-		op.Failure, op.Target, op.Programmed = failure, applied, false
+		op.Failure, op.Target, op.Programmed, op.Setbacks = failure, applied, false, 0
 	})
 }
 

@@ -83,3 +83,12 @@ func TestPromiseMissingIsNotZeroABadOrMissingFileChangesNothing(t *testing.T) {
 		equal(t, "generation", m.generation(), generation)
 	}
 }
+
+func TestPromiseMissingIsNotZeroAPFThatWasGoneAlreadyFailsNoOtherChange(t *testing.T) {
+	other := vfsOn("enp2s0", 2, offered)
+	m := newFleet(t).boot(`stale_after = "never"`, vfs(2), other)
+	m.Machine.Unplug("enp2s0")
+	m.reaches(status.Idle, status.PFMissing)
+	m.configure(`stale_after = "never"`, vfs(3), other)
+	m.until("the change is done", func() bool { return m.vfCount() == 3 && m.Status().Phase == status.Idle && !m.holdsSlot() })
+}

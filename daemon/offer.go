@@ -149,14 +149,21 @@ func (t *turn) notAllocatable() string {
 	if t.state().PluginRestartDue {
 		return "the other device plugin has yet to be restarted"
 	}
+	changed := map[deviceplugin.ID]bool{}
+	for _, address := range t.op().Undo.PFs {
+		if pf := t.inventory.PF(address); pf != nil {
+			for i := range pf.VFs {
+				changed[deviceplugin.ID(pf.VFs[i].PCI)] = !pf.VFs[i].HeldByHost
+			}
+		}
+	}
+	// A resource that this operation has worked on needs one VF at least. Trouble elsewhere is not its fault.
 	want := map[string]int64{}
 	for _, d := range t.devices() {
-		if !settings.Builtin {
-			want[d.Resource] = 1 // which VFs it offers is up to its own config
-		} else if d.Healthy {
+		if d.Healthy && settings.Builtin {
 			want[d.Resource]++
-		} else {
-			want[d.Resource] = max(want[d.Resource], 0)
+		} else if d.Healthy || changed[d.ID] {
+			want[d.Resource] += 0 // which VFs another plugin offers is up to its own config
 		}
 	}
 	for _, resource := range slices.Sorted(maps.Keys(want)) {

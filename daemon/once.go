@@ -119,7 +119,10 @@ func Apply(ctx context.Context, o Options, settings *config.Settings, sources []
 	})
 	result, t, err := d.converge((*turn).mayApply)
 	if t != nil {
-		undone := t.plan.Steps
+		// No device plugin runs now, so an idle VF's new resource name only needs recording.
+		undone := t.plan.Steps.Where(func(step *plan.Step) bool {
+			return step.Kind != plan.Reoffer || step.Impact > plan.Live || t.holdersErr != nil
+		})
 		if result.RebootDue = undone.Has(plan.Restart) && !undone.Has(plan.Stage) && t.alone(); result.RebootDue {
 			// With no cluster the next boot takes the whole config, so nothing is lost by calling it applied.
 			undone = undone.Of(plan.Program, plan.Reoffer)

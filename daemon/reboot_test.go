@@ -85,11 +85,26 @@ func TestPromiseNoRebootLoopAHostThatKeepsCrashingGoesBack(t *testing.T) {
 	equal(t, "runs with it", m.runsWith("fatal=1"), false)
 }
 
-func TestARevertDuringVerifyingRebootsBack(t *testing.T) {
-	m := newFleet(t).bootWith(node.Options{FatalArgument: "fatal=1"}, vfs(2))
+func TestAFirstBootsRebootDoesNotUseUpTheWayBack(t *testing.T) {
+	problem := vfsOn("enp2s0", 99)
+	m := newFleet(t).add(node.Options{FatalArgument: "fatal=1"}, problem, argument("iommu=pt"))
+	m.PowerOn()
+	m.reaches(status.Idle, status.Problem)
+	m.configure(problem, "[[kernel]]", `name = "k"`, `cmdline = ["iommu=pt", "fatal=1"]`)
+	m.reaches(status.Verifying, status.NodeNotReady)
+	m.passes(16 * time.Minute)
+	m.says("; rolled back")
+	equal(t, "runs with it", m.runsWith("fatal=1"), false)
+}
+
+func TestARevertDuringVerifyingRebootsBackEvenWithoutTheAPI(t *testing.T) {
+	m, proxy := newFleet(t).bootBehindProxy(node.Options{FatalArgument: "fatal=1"}, vfs(2))
 	m.configure(vfs(3), argument("fatal=1"))
 	m.reaches(status.Verifying, status.NodeNotReady)
-	m.configure(vfs(2))
+	kt.Must(t, proxy.Set(cluster.Refuse))
+	m.reaches(status.Verifying, status.APIUnavailable)
+	m.nextKubeletStart(func() { m.configure(vfs(2)) })
+	kt.Must(t, proxy.Set(cluster.Pass))
 	m.settles()
 	equal(t, "runs with it", m.runsWith("fatal=1"), false)
 	equal(t, "VFs", m.vfCount(), 2)

@@ -27,11 +27,7 @@ func rebootMessage(steps plan.Steps) string {
 func (t *turn) rebooting() outcome {
 	steps := t.plan.Steps
 	if !steps.Has(plan.Restart) || steps.Has(plan.Stage) {
-		if t.op().Attempts >= maxAttempts {
-			return t.fail(status.StepRefused, "the next boot entry keeps changing; something else may be writing it")
-		}
-		attempts := t.op().Attempts + 1
-		return t.enter(status.Applying, "the next boot entry is not as it was staged", func(op *journal.Operation) { op.Attempts = attempts })
+		return t.setBack(steps)
 	}
 	if !t.rebootsItself() {
 		return t.awaitReboot()

@@ -15,8 +15,11 @@ func (t *turn) giveBack() *outcome {
 	marked := t.view.Node != nil && t.view.Node.Marked
 	held := marked || len(t.leases.Own) > 0
 	switch op := t.op(); {
-	case t.journal.Refusal != nil || (op == nil && !held):
+	case op == nil && (!held || t.journal.Refusal != nil):
 		// A journal that cannot be read may have good reasons for a slot.
+		return nil
+	case t.journal.Refusal != nil:
+		t.journal.Note("", func(s *journal.State) { s.Operation = nil })
 		return nil
 	case op == nil:
 		// Nothing says what was done under it, so the node has to prove its health.
@@ -24,7 +27,7 @@ func (t *turn) giveBack() *outcome {
 			s.Operation = t.newOperation()
 			s.Operation.Namespace, s.Operation.Cordoned, s.Operation.Touched = t.cluster.namespace, marked, true
 		})
-	case !held && !marks(op):
+	case !held && !marks(op) && (op.Local || t.leases.Err == nil || op.Namespace == t.settings.Kubernetes.Namespace):
 		t.journal.Note("", func(s *journal.State) { s.Operation = nil })
 		return nil
 	}
@@ -45,7 +48,7 @@ func (t *turn) unstage() *outcome {
 	steps := t.kept.Steps.Of(plan.Stage)
 	switch {
 	case t.nextBootErr != nil && t.op().Staged != nil:
-		return new(t.waitFor(status.HostUnreadable, "cannot read the next boot entry: "+t.nextBootErr.Error()).after(holderRecheck))
+		return t.bootloaderUnreadable()
 	case len(steps) == 0 || (t.op().Staged == nil && !t.op().Touched):
 		t.note("", func(op *journal.Operation) { op.Staged = nil })
 		return nil
@@ -118,6 +121,10 @@ func (t *turn) finish(message string, record func(*journal.State)) outcome {
 		}
 	})
 	t.phase = phaseMemory{}
+	if err := t.journal.Err(); err != nil && t.resumable && !t.alone() {
+		// The next boot would go on with the operation, so it must still have its slot.
+		return t.unwritable(err)
+	}
 	if !t.alone() {
 		if err := t.cluster.slots.Release(t.requests()); err != nil {
 			return t.requestFailed(err)

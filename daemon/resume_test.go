@@ -173,3 +173,14 @@ func TestResetGivesEverythingBack(t *testing.T) {
 	equal(t, "VFs", m.vfCount(), 0)
 	equal(t, "there is a journal", m.Machine.Exists(journal.Path), false)
 }
+
+func TestPromiseBudgetASlotIsKeptWhileTheDiskStillSaysThatItsOperationIsUnderWay(t *testing.T) {
+	m, _ := newFleet(t).stuckInDrain()
+	m.Machine.SetDisk(sim.DiskFull)
+	m.annotate("sriovd.io/paused", "true")
+	m.reaches(status.Waiting, status.JournalUnwritable)
+	equal(t, "uncordoned, with its slot", !m.cordoned() && m.holdsSlot(), true)
+	m.Machine.SetDisk(sim.DiskHealthy)
+	m.reaches(status.Waiting, status.Paused)
+	equal(t, "holds its slot", m.holdsSlot(), false)
+}

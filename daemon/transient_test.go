@@ -81,6 +81,20 @@ func TestPromiseTransientAMissingOrExpiredCredentialIsWaitedFor(t *testing.T) {
 	m.settles()
 }
 
+func TestPromiseResumeAHalfMadeChangeThatCutsTheNodeOffRollsBack(t *testing.T) {
+	m, proxy := newFleet(t).bootBehindProxy(node.Options{}, vfs(2, "mtu = 1500"))
+	m.Machine.AddHostAddress("enp1s0", "192.0.2.7/24")
+	cut := m.once("mtu", func(do func() error) error {
+		defer m.KillDaemon()
+		return errors.Join(do(), proxy.Set(cluster.Refuse))
+	})
+	m.configure(vfs(3, "mtu = 9000"))
+	m.until("the MTU has cut it off", cut)
+	m.until("it has failed", func() bool { m.clock.Step(10 * time.Second); return m.Status().Phase == status.Failed })
+	equal(t, "MTU", m.Machine.PF("enp1s0").MTU, 1500)
+	equal(t, "VFs", m.vfCount(), 2)
+}
+
 func TestADrainThatTimesOutYieldsAndBacksOff(t *testing.T) {
 	f := newFleet(t)
 	a := f.boot(vfs(2))

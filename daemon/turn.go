@@ -48,6 +48,8 @@ type turn struct {
 	// kept leads back to the state in force, and so holds the drift.
 	kept plan.Plan
 
+	// heldBack is the gate that keeps the operation from following a changed config.
+	heldBack *outcome
 	// counted is since when the phase's timeout has been running, if it has.
 	counted    time.Time
 	withdrawn  map[inventory.VFAddress]bool
@@ -108,9 +110,13 @@ func (d *daemon) turn() time.Duration {
 		d.loadConfig()
 	}
 	busy := d.jobRunning()
+	d.resumable = d.op().UnderWay() || (d.resumable && d.journal.Err() != nil)
 	t, done := d.newTurn()
 	defer done()
-	t.booting = d.stillBooting()
+	var known bool
+	if t.booting, known = d.stillBooting(); !known {
+		return time.Second
+	}
 	t.observeCluster()
 
 	var o outcome

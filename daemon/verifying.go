@@ -22,7 +22,7 @@ const (
 func (t *turn) verifying() outcome {
 	sure, unsure := t.sightDrift()
 	if undone := t.plan.Steps.Without(t.repairable(sure)).Without(unsure); len(undone) > 0 {
-		return t.enter(status.Applying, "no longer holds: "+undone.Summary())
+		return t.setBack(undone)
 	}
 	left := t.timeLeft(t.settings.Rollout.VerifyTimeout, t.verifyClockRuns())
 	if left <= 0 && !t.settings.Rollout.WaitOnVerifyTimeout && t.phase.lastVerdict != "" && t.verifyClockRuns() {
@@ -129,7 +129,11 @@ func (t *turn) failed() outcome {
 	failure := t.op().Failure
 	o := outcome{phase: status.Failed, reason: failure.Reason}
 	say := func(then string) outcome {
-		o.message = failure.Message + "; " + then + "; fix the cause, then change the config or run `sriovd retry`"
+		next := "fix the cause, then change the config or run `sriovd retry`"
+		if t.heldBack != nil {
+			next = "the next try waits: " + t.heldBack.message
+		}
+		o.message = failure.Message + "; " + then + "; " + next
 		return o
 	}
 	sure, _ := t.sightDrift()
@@ -156,10 +160,6 @@ func (t *turn) failed() outcome {
 		}
 		t.journal.Note("rolled back and verified", func(s *journal.State) {
 			s.Operation.Failure.Recovered, s.Originals = true, t.plan.Remaining
-			// The way back has worked, so the next failure may take it too.
-			if len(s.RebootsSpent) > 0 {
-				s.RebootsSpent = slices.DeleteFunc(slices.Clone(s.RebootsSpent), func(key string) bool { return key == s.Applied.Kernel.Key() })
-			}
 		})
 	} else if pending := t.uncordon(); pending != nil {
 		o.again = pending.again

@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"time"
@@ -12,7 +13,7 @@ import (
 
 const (
 	// waitPoll is how often Wait reads the status. It is all that the wait unit adds to a boot.
-	waitPoll = 25 * time.Millisecond
+	waitPoll = 50 * time.Millisecond
 	// waitGrace lets the daemon, which has the same timeout, be the one to give up and say why.
 	waitGrace = 5 * time.Second
 )
@@ -21,19 +22,20 @@ const (
 // It is a process of its own so that a crash of the daemon releases nothing.
 func Wait(ctx context.Context, o Options) error {
 	var last status.Status
+	var lastText []byte
 	moved := o.Clock.Now()
 	var boot *config.Boot
 	for {
-		now, err := status.Read(o.Machine)
-		if now.Boot.Released {
-			return nil
-		}
-		if err == nil {
+		if text, _ := o.Machine.ReadFile(status.Path); !bytes.Equal(text, lastText) {
+			now, _ := status.Read(o.Machine) // one that cannot be read releases nothing
+			if now.Boot.Released {
+				return nil
+			}
 			o.System.Status(now.Line())
 			if now.Boot.Progress != last.Boot.Progress {
 				moved = o.Clock.Now()
 			}
-			last = now
+			last, lastText = now, text
 		}
 		if idle := o.Clock.Since(moved); idle > waitGrace && (boot == nil || idle-waitGrace > boot.Timeout) {
 			// The config is read late, and again each time, since an edit is the way out of a hold.

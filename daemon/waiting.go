@@ -23,6 +23,9 @@ func (t *turn) waiting() outcome {
 	if o := t.repair(sure); o != nil {
 		return *o
 	}
+	if op := t.op(); op != nil && op.Namespace != t.settings.Kubernetes.Namespace {
+		return *cmp.Or(t.giveBack(), new(proceed())) // before the connection moves, and the old Lease is out of sight
+	}
 	var idle *outcome
 	if len(needed) == 0 {
 		idle = new(t.resting())

@@ -88,7 +88,12 @@ type Operation struct {
 	// Crashes counts the reboots that it did not ask for, once it had changed the host.
 	Crashes int `json:"crashes,omitempty"`
 
-	Failure *Failure `json:"failure,omitempty"`
+	// Setbacks counts how often what was in place has come undone.
+	Setbacks int `json:"setbacks,omitempty"`
+
+	// Reverting is set if the config went back to what was applied after the host had been changed.
+	Reverting bool     `json:"reverting,omitempty"`
+	Failure   *Failure `json:"failure,omitempty"`
 }
 
 // Failure is why an operation rolled back.
@@ -105,6 +110,9 @@ type Failure struct {
 
 // UnderWay reports whether there is an operation, and it is past its gates.
 func (op *Operation) UnderWay() bool { return op != nil && op.Phase != status.Waiting }
+
+// GoingBack reports whether the operation is taking back its own changes.
+func (op *Operation) GoingBack() bool { return op.Failure != nil || op.Reverting }
 
 // clone copies what an edit may change in place.
 func (s State) clone() State {

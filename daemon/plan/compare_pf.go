@@ -89,7 +89,7 @@ func (c *comparer) miss(address inventory.PFAddress, target PF, pf *inventory.PF
 	}
 	why := "is not on the PCI bus"
 	if pf != nil {
-		why = "has no link; is its driver loaded?"
+		why = "has no link, so its driver may not be loaded"
 		if pf.Unreadable != "" {
 			why = "cannot be read: " + pf.Unreadable
 		}
