@@ -67,8 +67,9 @@ func (w *pfWork) run() (err error) {
 	// A VF needs its PF up, and with an MTU no lower than its own, at every moment, and bnxt_en makes
 	// VFs only when up. But igb counts its VFs before it has made room for them, and crashes the kernel
 	// if a multicast group is joined in between, as IPv6 does on a link that has just come up.
+	upMeanwhile := up || w.link.Up || (layout != nil && layout.count > 0)
 	if layout == nil || w.pf.Driver != "igb" {
-		if err := w.setUp(up || w.link.Up); err != nil {
+		if err := w.setUp(upMeanwhile); err != nil {
 			return err
 		}
 	}
@@ -80,7 +81,7 @@ func (w *pfWork) run() (err error) {
 	if err != nil {
 		return err
 	}
-	w.fail(w.setUp(up || w.link.Up))
+	w.fail(w.setUp(upMeanwhile))
 	w.fail(w.setTCOffload())
 	w.fail(w.configureVFs())
 	if err := w.setMTU(mtu); err != nil {

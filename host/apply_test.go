@@ -47,6 +47,14 @@ func TestIGBComesUpOnlyOnceItHasItsVFs(t *testing.T) {
 	reached(t, m, want)
 }
 
+func TestAPFThatIsToStayDownStillGetsItsVFs(t *testing.T) {
+	m := sim.New(sim.Config{Cards: []sim.Card{{Model: sim.BNXT, Down: true}}})
+	must(t, apply(t, newHost(m), change.PF{Address: first, NumVFs: new(2)}))
+	if pf := m.PF(first); pf.Up || len(pf.VFs) != 2 {
+		t.Errorf("up: %t, with %d VFs", pf.Up, len(pf.VFs))
+	}
+}
+
 func TestPromiseResumeAfterAKillAtEveryWrite(t *testing.T) {
 	swapped, switchdev := mixed(3, 2, 1500), mixed(3, 2, 9000)
 	swapped.VFs[0].Driver, swapped.VFs[2].Driver = new(inventory.VFIO), new(inventory.KernelDriver)

@@ -60,22 +60,26 @@ func newRig(t *testing.T) rig {
 		r = rig{m, simulated{m}, t}
 	}
 	r.reset()
-	t.Cleanup(r.reset)
 	return r
 }
 
 func pfAddress(number int) string { return fmt.Sprintf("0000:%02x:00.0", number+1) }
 
+// reset starts no program that it can do without, since each takes long in the VM.
 func (r rig) reset() {
-	r.modprobe("igb")
-	r.modprobe("igbvf")
-	r.modprobe("vfio-pci")
+	for _, module := range []string{"igb", "igbvf", "vfio_pci"} {
+		if !r.Exists("/sys/module/" + module) {
+			r.modprobe(module)
+		}
+	}
 	for number := range pfCount {
-		address := pfAddress(number)
-		r.write(devices+address+"/sriov_numvfs", "0")
-		r.write(devices+address+"/sriov_drivers_autoprobe", "1")
-		link := r.link(address)
-		r.must(errors.Join(r.SetLinkMTU(link.Index, 1500), r.SetLinkUp(link.Index, true)))
+		r.write(devices+pfAddress(number)+"/sriov_numvfs", "0")
+		r.write(devices+pfAddress(number)+"/sriov_drivers_autoprobe", "1")
+	}
+	for _, link := range r.links() {
+		if r.Exists(devices + link.Device + "/sriov_numvfs") {
+			r.must(errors.Join(r.SetLinkMTU(link.Index, 1500), r.SetLinkUp(link.Index, true)))
+		}
 	}
 }
 
@@ -122,14 +126,19 @@ func (r rig) vf(index int) string { return r.target(fmt.Sprint(pfDir, "virtfn", 
 
 func (r rig) driver(address string) string { return r.target(devices + address + "/driver") }
 
-// link returns a device's link, once udev has named it.
-func (r rig) link(address string) kernel.Link {
+// links returns every link, once udev has named it.
+func (r rig) links() []kernel.Link {
 	r.t.Helper()
 	_, err := r.Run(context.Background(), "udevadm", "settle")
 	r.must(err)
 	links, err := r.Links()
 	r.must(err)
-	for _, link := range links {
+	return links
+}
+
+func (r rig) link(address string) kernel.Link {
+	r.t.Helper()
+	for _, link := range r.links() {
 		if link.Device == address {
 			return link
 		}
