@@ -36,9 +36,11 @@ func (w *pfWork) configureVFs() error {
 			return err
 		}
 		w.each(vfs, func(vf *vfWork) error {
-			now := kernel.VF{VLAN: kernel.VLAN{Proto: kernel.Proto8021Q}}
-			if vf.Index < len(have) {
-				now = have[vf.Index]
+			now, told := detailsOf(have, vf.Index)
+			if !told && len(have) > 0 {
+				return fmt.Errorf("driver %s does not tell how VF %d is set; it may be resetting it", w.pf.Driver, vf.Index)
+			} else if !told {
+				now.VLAN.Proto = kernel.Proto8021Q
 			}
 			if err := w.prepare(vf, now); err != nil || w.fresh {
 				return err

@@ -23,7 +23,7 @@ type holder struct {
 // costly searches for a name are made at most once, and only when needed.
 type holders struct {
 	*Host
-	openers    func() map[string]holder // by path below /dev/vfio
+	openers    func() map[string]holder // by path, for vfio and uio devices
 	namespaces func() map[inventory.VFAddress]holder
 }
 
@@ -40,6 +40,14 @@ func (h holders) of(vf inventory.VFAddress, driver string) (*holder, error) {
 			return nil, err
 		}
 		return new(h.opener(vf)), nil
+	case strings.Contains(driver, "uio"):
+		devices, _ := h.kernel.ReadDir(devicePath(vf, "uio"))
+		for _, device := range devices {
+			if held, ok := h.openers()["/dev/"+device]; ok {
+				return &held, nil
+			}
+		}
+		return nil, nil
 	case !isNetworkDriver(driver):
 		return nil, nil
 	}
@@ -64,7 +72,7 @@ func (h holders) opener(vf inventory.VFAddress) holder {
 		paths = append(paths, "devices/"+device)
 	}
 	for _, path := range paths {
-		if held, ok := h.openers()[path]; ok {
+		if held, ok := h.openers()["/dev/vfio/"+path]; ok {
 			return held
 		}
 	}
@@ -81,8 +89,8 @@ func (h *Host) findOpeners() map[string]holder {
 	for _, pid := range h.pids() {
 		fds, _ := h.kernel.ReadDir("/proc/" + pid + "/fd")
 		for _, fd := range fds {
-			target, _ := h.kernel.Readlink("/proc/" + pid + "/fd/" + fd)
-			if path, ok := strings.CutPrefix(target, "/dev/vfio/"); ok && !openers[path].host {
+			path, _ := h.kernel.Readlink("/proc/" + pid + "/fd/" + fd)
+			if (strings.HasPrefix(path, "/dev/vfio/") || strings.HasPrefix(path, "/dev/uio")) && !openers[path].host {
 				opener := h.place(pid)
 				opener.name = h.processName(pid)
 				openers[path] = opener

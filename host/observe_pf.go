@@ -85,8 +85,8 @@ func (s *survey) details(pf inventory.PF) (inventory.PF, error) {
 	for index, address := range addresses {
 		vf := &pf.VFs[index]
 		vf.Index, vf.PCI, vf.NUMANode = index, address, natural(numa)
-		if index < len(attributes) {
-			vf.VFAttrs = observedAttributes(attributes[index], pf.LinkType)
+		if told, ok := detailsOf(attributes, index); ok {
+			vf.VFAttrs = observedAttributes(told, pf.LinkType)
 		}
 		if err := s.observeVF(vf); err != nil {
 			return pf, err

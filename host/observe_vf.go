@@ -1,6 +1,7 @@
 package host
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/sriovd/sriovd/host/inventory"
@@ -84,4 +85,13 @@ func (s *survey) observeRDMA(vf *inventory.VF) {
 		}
 		vf.GUID = new(inventory.GUID(strings.Join(bytes, ":")))
 	}
+}
+
+// detailsOf goes by index, not position: the kernel leaves out a VF that its driver is resetting.
+func detailsOf(all []kernel.VF, index int) (kernel.VF, bool) {
+	at, found := slices.BinarySearchFunc(all, index, func(vf kernel.VF, index int) int { return vf.Index - index })
+	if !found {
+		return kernel.VF{}, false
+	}
+	return all[at], true
 }
