@@ -47,6 +47,8 @@ type Client struct {
 
 	mu     sync.Mutex // also keeps callbacks out until Start has set node
 	logged string     // the error last logged
+	// quietUntil is when another error of the same outage is worth a line.
+	quietUntil time.Time
 }
 
 // Snapshot is what is known now.
@@ -167,10 +169,15 @@ func (c *Client) logConnection() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	s := c.Snapshot()
-	if errorText(s.Err) == c.logged {
+	// One outage can fail in a new way at each try.
+	outage := s.Err != nil && s.HasKubeconfig
+	if errorText(s.Err) == c.logged || (outage && c.api.clock.Now().Before(c.quietUntil)) {
 		return
 	}
-	c.logged = errorText(s.Err)
+	c.logged, c.quietUntil = errorText(s.Err), time.Time{}
+	if outage {
+		c.quietUntil = c.api.clock.Now().Add(10 * time.Minute)
+	}
 	switch {
 	case s.Err == nil:
 		c.log.Info("Connected to the API server", "node", s.Name, "kubeconfig", s.Kubeconfig)
