@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sriovd/sriovd/daemon"
 	"github.com/sriovd/sriovd/daemon/status"
 	"github.com/sriovd/sriovd/test/cluster"
 	"github.com/sriovd/sriovd/test/sim"
@@ -81,6 +82,12 @@ func TestPromiseBeforeKubeletAHeldBootTakesAChangedConfig(t *testing.T) {
 	m.Machine.StarveMMIO("enp1s0", true)
 	m.Reboot()
 	mentions(t, m.reaches(status.Failed, status.BootHeld), "pci=realloc")
+	m.Machine.StarveMMIO("enp1s0", false)
+	m.nextKubeletStart(func() { kt.Must(t, daemon.Retry(m.Options())); m.Reload() })
+
+	m.Machine.StarveMMIO("enp1s0", true)
+	m.Reboot()
+	m.reaches(status.Failed, status.BootHeld)
 	start := m.nextKubeletStart(func() { m.configure(hold, vfs(7), argument("pci=realloc")) })
 	equal(t, "VFs", len(start.PFs[0].VFs), 7)
 	m.settles()

@@ -122,6 +122,14 @@ func TestTheHealthCheckMustPassBeforeTheNodeIsReleased(t *testing.T) {
 
 func TestOnOpenShiftTheMachineConfigDaemonGoesFirstAndItsPoolIsPaused(t *testing.T) {
 	f := newFleet(t)
+	const pause, mcd = "kubernetes.pause_machine_config_pool = true", "machineconfiguration.openshift.io/"
+	unprepared := f.boot(vfs(2))
+	unprepared.configure(pause, vfs(3))
+	unprepared.says("MachineConfigPool")
+	unprepared.reaches(status.Draining, status.AccessDenied)
+	unprepared.configure(vfs(3))
+	unprepared.settles()
+
 	for _, manifest := range []string{kt.MachineConfigPoolCRD, kt.MachineConfigPool(f.namespace), packaging.RBACOpenShift()} {
 		kt.Must(t, rig.Apply(t.Context(), []byte(manifest)))
 	}
@@ -130,7 +138,6 @@ func TestOnOpenShiftTheMachineConfigDaemonGoesFirstAndItsPoolIsPaused(t *testing
 		kt.Must(t, err)
 		return strings.Contains(string(raw), `"paused":true`)
 	}
-	const pause, mcd = "kubernetes.pause_machine_config_pool = true", "machineconfiguration.openshift.io/"
 	m := f.bootWith(node.Options{Labels: map[string]string{f.namespace: "yes"}}, pause, vfs(2, offered))
 	db := m.run("db", m.withVF("enp1s0", 0)).guard()
 	for key, value := range map[string]string{"currentConfig": "one", "desiredConfig": "two", "state": "Done"} {

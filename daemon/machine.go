@@ -43,14 +43,14 @@ func (t *turn) decide() outcome {
 	if op := t.op(); op != nil && op.BootID != t.inventory.BootID {
 		return t.rebooted()
 	}
+	if t.retryAsked() {
+		return proceed()
+	}
 	if t.booting {
 		return t.bootStep()
 	}
 	t.observeHolders()
 	t.watchPods()
-	if t.retryAsked() {
-		return proceed()
-	}
 	if !t.op().UnderWay() {
 		return t.waiting()
 	}
@@ -276,7 +276,10 @@ func (t *turn) retryAsked() bool {
 	if !local && seen == t.state().RetrySeen {
 		return false
 	}
-	t.drift = driftWatch{}
+	t.drift, t.boot.attempts, t.boot.err = driftWatch{}, 0, nil
+	if op := t.op(); op != nil && op.Local {
+		t.boot.begun = ""
+	}
 	t.journal.Note("a retry was asked for", func(s *journal.State) {
 		s.RetrySeen, s.Yield = seen, journal.Yield{}
 		if op := s.Operation; op.UnderWay() && op.Phase != status.Failed {

@@ -13,6 +13,7 @@ import (
 	"github.com/sriovd/sriovd/daemon/plan"
 	"github.com/sriovd/sriovd/daemon/status"
 	"github.com/sriovd/sriovd/kube"
+	"github.com/sriovd/sriovd/kube/drain"
 	"github.com/sriovd/sriovd/kube/slot"
 )
 
@@ -72,11 +73,16 @@ func (o outcome) sentence() string {
 	return o.message + "; " + o.detail
 }
 
+// needsAttention is true for a reason that will not pass without a person.
+func needsAttention(reason status.Reason) bool {
+	return reason.NeedsAttention() || slices.Contains([]drain.Verdict{drain.ManyBudgets, drain.Static, drain.Refused}, drain.Verdict(reason))
+}
+
 func level(o outcome) slog.Level {
 	switch {
 	case o.phase == status.Failed:
 		return slog.LevelError
-	case o.reason.NeedsAttention():
+	case needsAttention(o.reason):
 		return slog.LevelWarn
 	}
 	return slog.LevelInfo
@@ -211,7 +217,7 @@ func (t *turn) markNode(now status.Summary) error {
 	if err := client.Publish(t.requests(), condition, string(text)); err != nil {
 		return err
 	}
-	trouble := now.Phase == status.Failed || now.Reason.NeedsAttention()
+	trouble := now.Phase == status.Failed || needsAttention(now.Reason)
 	switch {
 	case trouble && before.Reason != now.Reason:
 		return client.Event(t.requests(), kube.Warning, "Sriov"+string(now.Reason), now.Line())

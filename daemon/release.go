@@ -1,6 +1,8 @@
 package daemon
 
 import (
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	"github.com/sriovd/sriovd/daemon/journal"
 	"github.com/sriovd/sriovd/daemon/plan"
 	"github.com/sriovd/sriovd/daemon/status"
@@ -99,12 +101,22 @@ func (t *turn) resumePool() *outcome {
 	if !t.op().PoolPaused {
 		return nil
 	}
-	if err := t.cluster.pools.Resume(t.requests()); err != nil {
+	if err := t.liftPoolPause(); err != nil {
 		return new(t.requestFailed(err))
 	}
 	t.phase.poolHeld = false
 	t.note("resumed the MachineConfigPool", func(op *journal.Operation) { op.PoolPaused = false })
 	return nil
+}
+
+// liftPoolPause gives up on pools that are out of bounds once the option is off, or missing RBAC would keep the slot for good.
+func (t *turn) liftPoolPause() error {
+	err := t.cluster.pools.Resume(t.requests())
+	if !t.settings.Kubernetes.PauseMachineConfigPool && (apierrors.IsForbidden(err) || apierrors.IsNotFound(err)) {
+		t.log().Warn("check that no MachineConfigPool is left paused: " + err.Error())
+		return nil
+	}
+	return err
 }
 
 // finish uncordons, records the result, and releases the slot, in that order.

@@ -112,7 +112,7 @@ func (t *turn) unmark() error {
 		return err
 	}
 	if op := t.op(); op != nil && op.PoolPaused {
-		if err := t.cluster.pools.Resume(t.requests()); err != nil {
+		if err := t.liftPoolPause(); err != nil {
 			return err
 		}
 	}

@@ -29,7 +29,7 @@ func (p *controlPlane) start(ctx context.Context) (err error) {
 	if p.Cluster != nil {
 		return nil
 	}
-	if p.Cluster, err = cluster.Start(ctx, cluster.Options{}); err != nil {
+	if p.Cluster, err = cluster.Start(ctx, cluster.Options{Controllers: true, NodeGracePeriod: time.Hour}); err != nil {
 		return err
 	}
 	if p.kubectl, err = kubernetes.NewForConfig(p.Admin()); err != nil {

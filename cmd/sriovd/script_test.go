@@ -37,6 +37,7 @@ var update = flag.Bool("update", false, "rewrite the expected output in testdata
 //	exits N sriovd ARGS    expect that exit status
 //	until RE sriovd ARGS   run it until its stdout matches
 //	watch start|see|stop   run it in the background
+//	journalctl             the log of the node's daemon
 //	node ACTION            see (*script).onNode
 //	cluster ACTION         see (*script).onCluster
 //
@@ -71,12 +72,13 @@ func TestScripts(t *testing.T) {
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"sriovd":  command(func(s *script, args []string) { s.expect(exitDone, args) }),
-			"exits":   command(func(s *script, args []string) { s.expect(s.number(args[0]), args[2:]) }),
-			"until":   command((*script).until),
-			"watch":   command((*script).watch),
-			"node":    command((*script).onNode),
-			"cluster": command((*script).onCluster),
+			"sriovd":     command(func(s *script, args []string) { s.expect(exitDone, args) }),
+			"exits":      command(func(s *script, args []string) { s.expect(s.number(args[0]), args[2:]) }),
+			"until":      command((*script).until),
+			"watch":      command((*script).watch),
+			"journalctl": command(func(s *script, _ []string) { s.show(s.seen(&s.log), "") }),
+			"node":       command((*script).onNode),
+			"cluster":    command((*script).onCluster),
 		},
 	})
 }
@@ -91,6 +93,7 @@ type script struct {
 	running bool
 	units   units
 
+	log       output
 	watched   *output
 	stopWatch func() int
 }
@@ -129,7 +132,7 @@ func (s *script) number(text string) int {
 func (s *script) node() *node.Node {
 	if s.sim == nil {
 		fast := node.NewClock(20)
-		s.options.Name, s.options.Clock = "worker-1", fast
+		s.options.Name, s.options.Clock, s.options.Log = "worker-1", fast, &s.log
 		var err error
 		s.sim, err = node.New(s.options)
 		s.Check(err)
