@@ -38,7 +38,8 @@ func (t *turn) publish(o outcome) {
 	if t.job == nil && !t.booting {
 		t.boot.Released = true
 	}
-	if !o.passing && (o.phase != r.outcome.phase || o.reason != r.outcome.reason || o.message != r.outcome.message) {
+	finding := o.reason == status.InvalidConfig || o.reason == status.Problem // logFindings has those
+	if !o.passing && !finding && (o.phase != r.outcome.phase || o.reason != r.outcome.reason || o.message != r.outcome.message) {
 		t.logIn(o.phase).Log(t.life, level(o), string(o.phase)+": "+o.sentence(), "reason", string(o.reason))
 	}
 	if !o.passing {
