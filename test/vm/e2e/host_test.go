@@ -49,7 +49,7 @@ func TestKernelKeepsTheSimulatorsContract(t *testing.T) {
 	if err != nil {
 		t.Error(err)
 	}
-	n.sh("systemctl start sriovd")
+	n.sh("for pf in /sys/class/net/enp{1..4}s0; do echo 0 >$pf/device/sriov_numvfs; done; systemctl start sriovd")
 	n.awaitVFs()
 }
 
@@ -100,13 +100,15 @@ END`)
 	history := n.record()
 
 	n.write(n.resting.with(block + "num_vfs = 1\nmtu = 1400"))
-	t.Log(n.expect("! sriovd status --wait --timeout 5m 2>&1", `(?s)enp3s0.*uplink.*allow_host_disruption`))
+	n.expect("! sriovd status --wait --timeout 5m 2>&1", `enp3s0.*on uplink.*allow_host_disruption`)
 	n.expect("cat /sys/class/net/enp3s0/{mtu,device/sriov_numvfs}", "^1500\n0$")
 	history.expect()
 
 	// Elsewhere the first VFs are a live change. Here they would drop the host's link.
 	n.put("/root/next.toml", n.resting.with(block+"num_vfs = 1").String())
 	n.expect("sriovd plan --config /root/next.toml -o json", `^\{\s*"impact": ?"drain"`)
+	n.write(n.resting) // before the bond goes, and the guard with it
+	n.settle()
 }
 
 func TestNetworkManagerLeavesAReturnedVFAlone(t *testing.T) {
