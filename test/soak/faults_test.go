@@ -46,6 +46,13 @@ func faults() []fault {
 		{"late write", 4, func(b blow) { b.delayWrite(b.number%4, b.lasts) }},
 		{"failing effects", 2, func(b blow) { b.failEvery.Store(int64(2 + b.number)); b.wait(); b.failEvery.Store(0) }},
 		{"full disk", 2, func(b blow) { b.Machine.SetDisk(sim.DiskFull); b.wait(); b.Machine.SetDisk(sim.DiskHealthy) }},
+		{"full disk, then power cut", 1, func(b blow) {
+			b.Machine.SetDisk(sim.DiskFull)
+			b.wait()
+			b.cutPower()
+			b.wait()
+			b.Machine.SetDisk(sim.DiskHealthy)
+		}},
 		{"driver reload", 2, func(b blow) {
 			b.reloads.Add(1)
 			b.Machine.UnloadDriver("igb")

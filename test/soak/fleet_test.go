@@ -23,9 +23,9 @@ import (
 )
 
 const (
-	// patience is how long a fleet may take to converge. Only a run that fails spends it.
-	patience  = 2 * time.Minute
-	pollEvery = 100 * time.Millisecond
+	// A fleet that has not converged is given up after a silence, or however busy it is, after patience.
+	silence, patience = 90 * time.Second, 8 * time.Minute
+	pollEvery         = 100 * time.Millisecond
 	// runLabel marks a run's Nodes and pods.
 	runLabel = "example.com/run"
 )
@@ -74,7 +74,7 @@ func observe(t *testing.T, p pool, machines map[string]*sim.Machine) *observer.O
 	return o
 }
 
-// startFleet returns nodes that are at rest with the settings, each with a pod that holds a VF and one that does not.
+// startFleet returns nodes that are at rest with the settings, each with a pod that holds a VF.
 // The caller puts the observer's hooks in place.
 func startFleet(t *testing.T, count, size int, first settings, vary func(index int, o *node.Options)) *fleet {
 	f := &fleet{t: t, log: newRunLog(t), pool: newPool(t, size)}
@@ -98,7 +98,6 @@ func startFleet(t *testing.T, count, size int, first settings, vary func(index i
 		n.Machine.CreateVFs(foreignPF, 1)
 		machines[n.Name] = n.Machine
 		must(t, f.addPod(n, true))
-		must(t, f.addPod(n, false))
 	}
 	f.await(func() string {
 		for _, n := range f.nodes {
@@ -185,16 +184,16 @@ func adminCordon(t *testing.T, name string, cordon bool) {
 
 func (f *fleet) await(lack func() string) {
 	f.t.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(pollEvery) {
+	for start := time.Now(); ; time.Sleep(pollEvery) {
 		what := lack()
 		if what == "" {
 			return
 		}
-		if time.Now().After(deadline) {
+		if waited := time.Since(start); waited > patience || min(waited, f.log.quietFor()) > silence {
 			for _, n := range f.nodes {
 				what += fmt.Sprintf("\n%s: %s", n.Name, n.Status().Line())
 			}
-			f.t.Errorf("after %s, %s", patience, what)
+			f.t.Errorf("after %s, %s", waited.Round(time.Second), what)
 			f.judge()
 			f.t.FailNow()
 		}

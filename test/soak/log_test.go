@@ -18,6 +18,7 @@ type runLog struct {
 	start time.Time
 	mu    sync.Mutex
 	lines []string
+	last  time.Time
 }
 
 func newRunLog(t *testing.T) *runLog {
@@ -43,8 +44,15 @@ func newRunLog(t *testing.T) *runLog {
 func (l *runLog) Write(line []byte) (int, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.last = time.Now()
 	l.lines = append(l.lines, fmt.Sprintf("%7.3f %s", time.Since(l.start).Seconds(), line))
 	return len(line), nil
+}
+
+func (l *runLog) quietFor() time.Duration {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return time.Since(l.last)
 }
 
 func (l *runLog) note(format string, args ...any) { fmt.Fprintf(l, "## "+format+"\n", args...) }

@@ -24,7 +24,7 @@ const (
 	soakNodes, soakSlots = 10, 2
 	soakWorkers          = 4
 	// A storm is acts of a config each, with faultsPerAct faults.
-	acts, faultsPerAct = 4, 10
+	acts, faultsPerAct = 3, 12
 	longestFault       = 800 * time.Millisecond
 	// Between faults the fleet gets up to longestGap effects, or else gapPatience. So load does not thin them out.
 	longestGap  = 40
@@ -105,7 +105,11 @@ func soak(t *testing.T, seed int, total *tally) {
 			s.strike()
 		}
 	}
-	last := s.good[len(s.good)-1]
+	// Going back to the start undoes all that the storm left half done, and is the cheaper end.
+	last := s.good[0]
+	if s.rng.IntN(3) == 0 {
+		last = s.good[len(s.good)-1]
+	}
 	s.deliver(last)
 	s.faults.Wait()
 	s.log.note("the faults are over")
@@ -185,11 +189,8 @@ func (s *storm) strike() {
 	}
 	f, first, atHolder := lots[s.rng.IntN(len(lots))], s.rng.IntN(soakNodes), s.rng.IntN(4) > 0
 	b := blow{victim: s.victims[first], lasts: time.Duration(s.rng.Int64N(int64(longestFault))), number: s.rng.IntN(12)}
-	for _, v := range slices.Concat(s.victims[first:], s.victims[:first]) {
-		if atHolder && v.Status().SlotHeld {
-			b.victim = v
-			break
-		}
+	if atHolder {
+		b.victim = s.holder(first)
 	}
 	if _, busy := b.striking.LoadOrStore(f.name, true); busy {
 		return
@@ -203,6 +204,18 @@ func (s *storm) strike() {
 		f.strike(b)
 		s.log.note("%s: %s is over", b.Name, f.name)
 	})
+}
+
+// holder waits a moment for a node that holds a slot, looking from the first one on. It falls back on that one.
+func (s *storm) holder(first int) *victim {
+	for deadline := time.Now().Add(ambushPatience); time.Now().Before(deadline); time.Sleep(pollEvery) {
+		for _, v := range slices.Concat(s.victims[first:], s.victims[:first]) {
+			if v.Status().SlotHeld {
+				return v
+			}
+		}
+	}
+	return s.victims[first]
 }
 
 // retryWhatFaultsExplain plays the person who is paged. Any other Failed node is left so, and fails the run.

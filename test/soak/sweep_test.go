@@ -126,6 +126,9 @@ func sweep(t *testing.T, op operation) {
 func interrupt(t *testing.T, op operation, one trial) (seen []point, reached bool) {
 	f := startFleet(t, 2, 1, op.from, func(int, *node.Options) {})
 	victim, rival := f.nodes[0], f.nodes[1]
+	for _, n := range f.nodes {
+		must(t, f.addPod(n, false))
+	}
 	trap := &trap{fleet: f, trial: one, victim: victim, counts: map[string]int{}, contend: sync.OnceFunc(func() { f.configure(rival, op.to) })}
 	rival.SetHook(f.observer.Hook(rival.Name))
 	victim.SetHook(trap.hook)
