@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"math"
 	"runtime"
 
@@ -19,6 +20,7 @@ func (b *bench) growth(ctx context.Context) error {
 	return b.withFleet(ctx, "growth", 1, func(f *fleet) error {
 		var early, late footprint
 		var largest [2]int // the journal, in each half of the changes
+		size := 0
 		for change := 1; change <= changes; change++ {
 			if err := f.apply(ctx, firstVFs, firstVLAN+change); err != nil {
 				return err
@@ -29,15 +31,20 @@ func (b *bench) growth(ctx context.Context) error {
 			}
 			half := (change - 1) * 2 / changes
 			largest[half] = max(largest[half], len(text))
-			switch change {
-			case warmUp:
+			// The simulated disk is on the heap too, so only moments after a compaction can be compared.
+			switch compacted := len(text) < size; {
+			case compacted && change >= warmUp && early.heap == 0:
 				early, err = f.footprint(ctx)
-			case changes:
+			case compacted && change >= changes-warmUp:
 				late, err = f.footprint(ctx)
 			}
 			if err != nil {
 				return err
 			}
+			size = len(text)
+		}
+		if late.heap == 0 {
+			return fmt.Errorf("the journal has grown to %d bytes, and was not compacted in the last %d changes", size, warmUp)
 		}
 		figure("heap-early-kb", early.heap/1000)
 		figure("heap-late-kb", late.heap/1000)
