@@ -13,7 +13,11 @@ import (
 	"github.com/sriovd/sriovd/test/vm"
 )
 
-const slotNamespace = "sriovd"
+const (
+	slotNamespace = "sriovd"
+	// blockedByPDB is the reason of a drain that a PodDisruptionBudget holds up.
+	blockedByPDB = "BlockedByPDB"
+)
 
 func (n *node) pods() typedcorev1.PodInterface { return n.api.CoreV1().Pods(metav1.NamespaceDefault) }
 

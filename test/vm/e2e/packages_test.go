@@ -17,7 +17,7 @@ func (n *node) blockedDrain(next config) (lift func()) {
 	n.run(newPod("guarded", netResource))
 	lift = n.protect("guarded")
 	n.write(next)
-	n.await(status.Draining, status.BlockedByPDB, "default/guarded")
+	n.await(status.Draining, blockedByPDB, "default/guarded")
 	n.expectHeld(holdings{slots: 1, cordoned: true})
 	return lift
 }
@@ -38,7 +38,7 @@ func TestDebUpgradeInMidDrainResumes(t *testing.T) {
 	history, sameKubelet, sameVFs := n.record(), n.unchanged(kubeletRun), n.unchanged(vfIdentities)
 	next := n.resting.otherCount(1).otherCount(2)
 	lift := n.blockedDrain(next)
-	before := n.await(status.Draining, status.BlockedByPDB)
+	before := n.await(status.Draining, blockedByPDB)
 
 	n.sh("dpkg -i /root/next.deb")
 	n.expect("/proc/$(systemctl show --value -p MainPID sriovd)/exe version", nextVersion)

@@ -18,7 +18,7 @@ func TestRolloutOfACountAndAKernelArgument(t *testing.T) {
 	boots, history := n.countBoots(), n.record()
 
 	n.write(next)
-	n.await(status.Draining, status.BlockedByPDB, "default/web", "PodDisruptionBudget")
+	n.await(status.Draining, blockedByPDB, "default/web", "PodDisruptionBudget")
 	t.Log("in mid-drain:\n" + n.expect("sriovd status; systemctl status -n 0 sriovd", `Status: "Draining`))
 	lift()
 	n.settle()
@@ -41,7 +41,7 @@ func TestPromiseResumeAfterAPowerCut(t *testing.T) {
 
 	// By now the argument is staged, the slot taken and the node cordoned, and no VF has changed.
 	n.write(next)
-	n.await(status.Draining, status.BlockedByPDB, "default/web")
+	n.await(status.Draining, blockedByPDB, "default/web")
 	n.expectHeld(holdings{slots: 1, cordoned: true})
 	n.vm.PowerCut()
 	lift()
