@@ -14,9 +14,9 @@ import (
 const waitForever = `drain.on_timeout = "wait"`
 
 // queues boots a node and gives it a change for which there is no slot.
-func (f *fleet) queues(settings ...string) *member {
-	m := f.boot(append(settings, vfs(2))...)
-	m.configure(append(settings, vfs(3))...)
+func (f *fleet) queues() *member {
+	m := f.boot(vfs(2))
+	m.configure(vfs(3))
 	m.reaches(status.Waiting, status.NoSlot)
 	return m
 }

@@ -17,25 +17,26 @@ import (
 )
 
 func TestPausingInMidDrainUndoesAndReleases(t *testing.T) {
-	for reason, set := range map[status.Reason]func(m *member, paused bool) error{
-		status.Paused: func(m *member, paused bool) error { m.annotate("sriovd.io/paused", fmt.Sprint(paused)); return nil },
-		status.PoolPaused: func(m *member, paused bool) (err error) {
+	for reason, set := range map[status.Reason]func(m *member, paused bool){
+		status.Paused: func(m *member, paused bool) { m.annotate("sriovd.io/paused", fmt.Sprint(paused)) },
+		status.PoolPaused: func(m *member, paused bool) {
+			var err error
 			if paused {
 				_, err = m.admin().Pause(m.t.Context(), "default", "")
 			} else {
 				_, err = m.admin().Resume(m.t.Context(), "default")
 			}
-			return err
+			kt.Must(m.t, err)
 		},
 	} {
 		t.Run(string(reason), func(t *testing.T) {
 			m, db := newFleet(t).stuckInDrain()
-			kt.Must(t, set(m, true))
+			set(m, true)
 			m.reaches(status.Waiting, reason)
 			db.unguard()
 			m.passes(time.Hour)
 			equal(t, "untouched", db.running() && !m.cordoned() && !m.holdsSlot(), true)
-			kt.Must(t, set(m, false))
+			set(m, false)
 			m.settles()
 		})
 	}

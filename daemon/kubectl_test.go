@@ -42,7 +42,6 @@ func (m *member) setCordon(on bool) {
 }
 
 func (m *member) annotate(key, value string) { m.setMeta("annotations", key, value) }
-func (m *member) label(key, value string)    { m.setMeta("labels", key, value) }
 
 // setMeta removes the key if the value is empty.
 func (m *member) setMeta(kind, key, value string) {

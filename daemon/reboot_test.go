@@ -27,7 +27,7 @@ func TestARebootOperationOnEachBootloader(t *testing.T) {
 			})
 			start := m.nextKubeletStart(func() { m.configure(vfs(4, offered), argument("iommu=pt")) })
 			m.settles()
-			mentions(t, start.Cmdline, "iommu=pt")
+			equal(t, "runs with it", m.runsWith("iommu=pt"), true)
 			equal(t, "VFs before kubelet", len(start.PFs[0].VFs), 4)
 			equal(t, "reboots", m.RebootsAsked(), 1)
 			equal(t, "checked", drained(), true)

@@ -3,6 +3,7 @@ package daemon_test
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"net/http"
 	"testing"
 	"time"
@@ -113,7 +114,7 @@ func TestPromiseResumeWithoutItsJournalANodeCleansUpWhatItDoesNotNeed(t *testing
 func TestANewerJournalIsRefusedAndKept(t *testing.T) {
 	m, _ := newFleet(t).stuckInDrain()
 	var newer []byte
-	m.editJournal(func(text []byte) []byte { newer = append(text, "{\"format\":2}\n"...); return newer })
+	m.editJournal(func(text []byte) []byte { newer = fmt.Appendln(text, `{"format":2}`); return newer })
 	m.StartDaemon()
 	mentions(t, m.reaches(status.Waiting, status.JournalUnwritable), "newer sriovd")
 	m.passes(time.Hour)
