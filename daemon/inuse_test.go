@@ -136,3 +136,17 @@ func TestVFsThatAreGoneAreUnhealthyEvenWhilePaused(t *testing.T) {
 	m.until("they are unhealthy", func() bool { return m.Devices().Allocatable()[resource] == 0 })
 	equal(t, "capacity", m.Devices().Capacity()[resource], 2)
 }
+
+func TestARevertReachesAVFThatAPodHasTakenMeanwhile(t *testing.T) {
+	m := newFleet(t).boot(vfs(2, offered, "vlan = 10"))
+	m.Kubelet().SetReady(false)
+	m.configure(vfs(2, offered, "vlan = 30"))
+	m.reaches(status.Verifying, status.NodeNotReady)
+	late := m.run("late", m.withVF("enp1s0", 0))
+	m.configure(vfs(2, offered, "vlan = 10"))
+	m.until("it sees the revert", func() bool { now := m.Status(); return now.ConfigHash == now.AppliedHash })
+	m.Kubelet().SetReady(true)
+	m.settles()
+	equal(t, "VLAN", m.Machine.PF("enp1s0").VFs[0].VLAN.ID, 10)
+	equal(t, "the pod runs", late.running(), false)
+}

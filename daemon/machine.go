@@ -155,7 +155,8 @@ func (t *turn) standDown(why string) outcome {
 
 // aim points an operation at the goal.
 func (t *turn) aim(op *journal.Operation, p plan.Plan) {
-	op.Target, op.Intent, op.Hash, op.Programmed, op.Failure = t.goal.State, t.goal.Intent, t.settings.Hash, false, nil
+	op.Retarget(t.goal.State)
+	op.Intent, op.Hash, op.Programmed, op.Failure = t.goal.Intent, t.settings.Hash, false, nil
 	op.Absent, op.Reverting, op.Crashes, op.Setbacks = nil, false, 0, 0
 	for _, address := range t.goal.State.Addresses() {
 		if _, missing := p.Missing[address]; missing {
@@ -261,7 +262,8 @@ func (t *turn) fail(reason status.Reason, message string) outcome {
 	t.log().Error("rolling back: " + message)
 	applied := t.state().Applied
 	return t.enter(status.Applying, "rolling back: "+message, func(op *journal.Operation) {
-		op.Failure, op.Target, op.Programmed, op.Setbacks = failure, applied, false, 0
+		op.Retarget(applied)
+		op.Failure, op.Programmed, op.Setbacks = failure, false, 0
 	})
 }
 

@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"slices"
 	"time"
 
 	"github.com/sriovd/sriovd/daemon/config"
@@ -113,6 +114,14 @@ func (op *Operation) UnderWay() bool { return op != nil && op.Phase != status.Wa
 
 // GoingBack reports whether the operation is taking back its own changes.
 func (op *Operation) GoingBack() bool { return op.Failure != nil || op.Reverting }
+
+// Retarget changes the target, and remembers the old one if the host may have some of it.
+func (op *Operation) Retarget(target plan.State) {
+	if op.Touched && !op.Target.Equal(target) && !slices.ContainsFunc(op.Undo.Abandoned, op.Target.Equal) {
+		op.Undo.Abandoned = append(slices.Clone(op.Undo.Abandoned), op.Target)
+	}
+	op.Target = target
+}
 
 // clone copies what an edit may change in place.
 func (s State) clone() State {

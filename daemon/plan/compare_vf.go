@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/sriovd/sriovd/host/change"
@@ -139,7 +140,7 @@ func (d *pfDiff) adjustVF(fields []field[VF], vf *inventory.VF) error {
 			}
 		case vf.InUse && f.key != keyDriver && !restore:
 			// What its CNI plugin sets is not drift, so only the config can have changed.
-			changed := f.differs(&want, &applied) && !f.same(&want, &seen)
+			changed := (f.differs(&want, &applied) || d.leftOver(f, vf.Index, &want, &seen)) && !f.same(&want, &seen)
 			if d.Programmed || (!changed && (f.isSet(&applied) || !f.differs(&want, &seen))) {
 				continue
 			}
@@ -183,6 +184,14 @@ func (d *pfDiff) adjustVF(fields []field[VF], vf *inventory.VF) error {
 		d.replaced.VFs[vf.Index] = replaced
 	}
 	return refusal
+}
+
+// leftOver reports whether a held VF has an abandoned target's value, or may have where that cannot be read.
+func (d *pfDiff) leftOver(f field[VF], index int, want, seen *VF) bool {
+	return slices.ContainsFunc(d.Undo.Abandoned, func(target State) bool {
+		given := target.PFs[d.pf.PCI].VFs[index]
+		return f.differs(want, &given) && (f.same(seen, &given) || (d.undoing && !f.isSet(seen)))
+	})
 }
 
 func (d *pfDiff) vfStep(f field[VF], index int, want *VF) Step {

@@ -186,6 +186,8 @@ type Comparison struct {
 // drain or a reboot, which restoring something stale never may.
 type Undo struct {
 	PFs []inventory.PFAddress `json:"pfs,omitempty"`
+	// Abandoned lists the targets that it gave up after changing the host. A VF may have gone to a pod with their values.
+	Abandoned []State `json:"abandoned,omitempty"`
 	// Tried is the boot settings that the host last came up with, in the boot TriedIn.
 	Tried   BootSettings `json:"tried,omitzero"`
 	TriedIn string       `json:"tried_in,omitempty"`
