@@ -34,8 +34,8 @@ type Options struct {
 	Allocatable func() map[string]int64
 	// Admit starts a pod: once for each pod and boot ID. An error fails the pod for good.
 	Admit func(*corev1.Pod) error
-	// Stop stops a pod that was admitted in this boot and is now terminating, finished or gone.
-	// The pod stays Terminating until it returns.
+	// Stop stops a pod that was admitted and is now terminating, finished or gone. That may have been in an
+	// earlier boot, since its devices stay allocated. The pod stays Terminating until it returns.
 	Stop func(*corev1.Pod)
 }
 
@@ -49,7 +49,8 @@ type Kubelet struct {
 	stop      context.CancelFunc // nil while stopped
 	loops     sync.WaitGroup
 	bootID    string
-	running   map[string]*corev1.Pod // by UID; it outlasts a restart, but not a reboot
+	admitted  map[string]*corev1.Pod // by UID; it outlasts a reboot
+	running   map[string]bool        // by UID; it outlasts a restart, but not a reboot
 
 	mu       sync.Mutex
 	notReady bool
@@ -78,7 +79,7 @@ func New(opts Options) (*Kubelet, error) {
 		return nil, err
 	}
 	opts.Heartbeat = cmp.Or(opts.Heartbeat, defaultHeartbeat)
-	return &Kubelet{opts: opts, core: core, leases: coordination.Leases(corev1.NamespaceNodeLease)}, nil
+	return &Kubelet{opts: opts, core: core, leases: coordination.Leases(corev1.NamespaceNodeLease), admitted: map[string]*corev1.Pod{}}, nil
 }
 
 // Start returns at once; a kubelet that is running is restarted. In the background it registers the Node, unless that
@@ -89,7 +90,7 @@ func (k *Kubelet) Start(bootID string) {
 	defer k.lifecycle.Unlock()
 	k.halt()
 	if k.running == nil || bootID != k.bootID {
-		k.bootID, k.running = bootID, map[string]*corev1.Pod{}
+		k.bootID, k.running = bootID, map[string]bool{}
 	}
 	k.launch()
 }

@@ -27,7 +27,7 @@ func (k *Kubelet) followPods(ctx context.Context, refused map[string]error) {
 	}) {
 		return
 	}
-	for _, pod := range k.running {
+	for _, pod := range k.admitted {
 		if !slices.ContainsFunc(list.Items, func(p corev1.Pod) bool { return p.UID == pod.UID }) {
 			k.stopPod(pod)
 		}
@@ -61,9 +61,10 @@ func (k *Kubelet) followPods(ctx context.Context, refused map[string]error) {
 }
 
 func (k *Kubelet) stopPod(pod *corev1.Pod) {
-	if k.running[string(pod.UID)] == nil {
+	if k.admitted[string(pod.UID)] == nil {
 		return
 	}
+	delete(k.admitted, string(pod.UID))
 	delete(k.running, string(pod.UID))
 	if k.opts.Stop != nil {
 		k.opts.Stop(pod)
@@ -82,7 +83,7 @@ func (k *Kubelet) syncPod(ctx context.Context, pod *corev1.Pod, refused map[stri
 		k.stopPod(pod)
 		return nil
 	}
-	if k.running[uid] == nil && refused[uid] == nil && k.opts.Admit != nil {
+	if !k.running[uid] && refused[uid] == nil && k.opts.Admit != nil {
 		if err := k.opts.Admit(pod); err != nil {
 			refused[uid] = err
 		}
@@ -92,7 +93,7 @@ func (k *Kubelet) syncPod(ctx context.Context, pod *corev1.Pod, refused map[stri
 		pod.Status.Phase, pod.Status.Reason, pod.Status.Message = corev1.PodFailed, "UnexpectedAdmissionError", "Pod was rejected: "+err.Error()
 		setReady(pod, corev1.ConditionFalse)
 	} else {
-		k.running[uid] = pod
+		k.admitted[uid], k.running[uid] = pod, true
 		if changed := setReady(pod, corev1.ConditionTrue); !changed && pod.Status.Phase == corev1.PodRunning {
 			return nil
 		}
