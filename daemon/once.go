@@ -117,6 +117,11 @@ func Apply(ctx context.Context, o Options, settings *config.Settings, sources []
 			s.Operation = nil
 		}
 	})
+	if selectsByLabel(settings) {
+		first, done := d.newTurn()
+		defer done()
+		first.awaitCluster(false)
+	}
 	result, t, err := d.converge((*turn).mayApply)
 	if t != nil {
 		// No device plugin runs now, so an idle VF's new resource name only needs recording.
@@ -131,6 +136,11 @@ func Apply(ctx context.Context, o Options, settings *config.Settings, sources []
 		t.adopt(undone)
 	}
 	return result, err
+}
+
+func selectsByLabel(settings *config.Settings) bool {
+	return slices.ContainsFunc(settings.PFs, func(block config.PF) bool { return !block.NodeSelector.Empty() }) ||
+		slices.ContainsFunc(settings.Kernels, func(block config.Kernel) bool { return !block.NodeSelector.Empty() })
 }
 
 // mayApply returns the steps that a command may carry out, and why not the others.

@@ -39,7 +39,9 @@ func Reset(ctx context.Context, o Options, keepHost bool) (Result, error) {
 	var result Result
 	var hostErr error
 	if keepHost {
-		result, hostErr = d.unstageOnce()
+		if result, err = d.unstageOnce(); err != nil {
+			return result, fmt.Errorf("the slot is kept, since the staged boot settings cannot be taken back: %w; put that right, and run `sriovd reset --keep-host` again", err)
+		}
 	} else {
 		result, hostErr = d.undoHost()
 	}
@@ -56,8 +58,11 @@ func (d *daemon) unstageOnce() (Result, error) {
 		return Result{}, nil
 	}
 	d.note("", func(op *journal.Operation) { op.Programmed = false })
-	result, _, err := d.converge(func(t *turn) (plan.Steps, []string) { return t.kept.Steps.Of(plan.Stage), nil })
-	return result, err
+	result, t, err := d.converge(func(t *turn) (plan.Steps, []string) { return t.kept.Steps.Of(plan.Stage), nil })
+	if err != nil {
+		return result, err
+	}
+	return result, t.nextBootErr
 }
 
 func (d *daemon) undoHost() (Result, error) {
@@ -82,7 +87,13 @@ func (d *daemon) undoHost() (Result, error) {
 		return result, err
 	}
 	t.adopt(t.plan.Steps)
-	if len(result.Refused)+len(t.plan.Warnings) > 0 || t.nextBootErr != nil {
+	for i := range t.inventory.PFs {
+		pf := &t.inventory.PFs[i]
+		if _, changed := t.plan.Remaining.PFs[pf.PCI]; changed && !pf.Usable() {
+			result.Refused = append(result.Refused, pf.String()+" cannot be read just now")
+		}
+	}
+	if len(result.Refused)+len(t.plan.Problems)+len(t.plan.Warnings) > 0 || t.nextBootErr != nil {
 		return result, errors.Join(t.nextBootErr, errors.New("not everything could be undone; run `sriovd reset` again once it can"))
 	}
 	noRules := change.Set{Unmanaged: map[inventory.PFAddress][]int{}}
@@ -93,14 +104,14 @@ func (d *daemon) leaveCluster() error {
 	t, done := d.newTurn()
 	defer done()
 	t.observeCluster()
-	if t.view.HasKubeconfig {
+	if op := t.op(); t.view.HasKubeconfig || (op != nil && !op.Local) {
 		if err := t.unmark(); err != nil {
 			node := t.view.Name
 			if node == "" {
 				node = "NODE"
 			}
-			return fmt.Errorf("cannot clean up in the cluster: %w\nwith an admin's kubeconfig, run `sriovd fleet release --force %s`; "+
-				"if the Node has the annotation %s, also run `kubectl uncordon %[2]s && kubectl annotate node %[2]s %[3]s-`", err, node, kube.AnnotationCordoned)
+			return fmt.Errorf("cannot clean up in the cluster: %w\nwith an admin's kubeconfig, run `sriovd fleet release --force %s -n %[4]s`; "+
+				"if the Node has the annotation %[3]s, also run `kubectl uncordon %[2]s && kubectl annotate node %[2]s %[3]s-`", err, node, kube.AnnotationCordoned, t.cluster.namespace)
 		}
 	}
 	d.journal.Note("reset", func(s *journal.State) { s.Operation, s.RebootsSpent, s.Yield = nil, nil, journal.Yield{} })

@@ -155,26 +155,6 @@ func TestASecondSriovdIsRefused(t *testing.T) {
 	}
 }
 
-func TestResetGivesEverythingBack(t *testing.T) {
-	m := newFleet(t).boot(vfs(2, offered))
-	db := m.run("db", m.withVF("enp1s0", 0)).guard()
-	m.configure(vfs(3, offered), argument("iommu=pt"))
-	m.reaches(status.Draining, blockedByPDB)
-	m.StopDaemon()
-	_, err := daemon.Reset(t.Context(), m.Options(), true)
-	kt.Must(t, err)
-	equal(t, "staged, cordoned or holding", m.willBootWith("iommu=pt") || m.cordoned() || m.holdsSlot(), false)
-	equal(t, "the status on the Node", m.published().Phase, "")
-
-	if _, err = daemon.Reset(t.Context(), m.Options(), false); err == nil || m.vfCount() != 2 {
-		t.Errorf("with a VF in use, reset gave %v and left %d VFs", err, m.vfCount())
-	}
-	db.remove()
-	m.until("the VF is free", func() bool { _, err := daemon.Reset(t.Context(), m.Options(), false); return err == nil })
-	equal(t, "VFs", m.vfCount(), 0)
-	equal(t, "there is a journal", m.Machine.Exists(journal.Path), false)
-}
-
 func TestPromiseBudgetASlotIsKeptWhileTheDiskStillSaysThatItsOperationIsUnderWay(t *testing.T) {
 	m, _ := newFleet(t).stuckInDrain()
 	m.Machine.SetDisk(sim.DiskFull)

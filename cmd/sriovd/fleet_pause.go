@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -39,7 +40,10 @@ A pool that no node is in is refused, so that a typo does not pass for a pause.`
 }
 
 func (a *app) pausePool(ctx context.Context, leases slot.Leases, pool, message string, force bool) error {
-	view, _ := lookAtFleet(ctx, leases, "") // it only informs, and a pause is too urgent to fail for want of it
+	// The look only informs, and a pause is too urgent to fail or wait long for want of it.
+	look, done := context.WithTimeout(ctx, 10*time.Second)
+	defer done()
+	view, _ := lookAtFleet(look, leases, "")
 	pools := view.pools()
 	if len(pools) > 0 && !slices.Contains(pools, pool) && !force {
 		return invalid(fmt.Errorf("no node is in pool %q, so nothing was paused; name one of %s, or add --force", pool, strings.Join(pools, ", ")))
