@@ -9,8 +9,12 @@ import (
 	"github.com/sriovd/sriovd/test/cluster"
 )
 
-// restartLine is the last that the kernel prints when it reboots.
-const restartLine = "reboot: Restarting system"
+const (
+	// restartLine is the last that the kernel prints when it reboots.
+	restartLine = "reboot: Restarting system"
+	// stallLine is how the kernel says that a CPU gets no timer interrupts.
+	stallLine = "Possible timer handling issue"
+)
 
 // power lasts from PowerOn to PowerCut, or until QEMU ends for good.
 type power struct {
@@ -49,8 +53,18 @@ func (v *VM) keepRunning(ctx context.Context, seed string) error {
 		if err != nil {
 			return err
 		}
-		err = qemu.Await(ctx, math.MaxInt64, func(context.Context) error { return errors.New("the power was cut") })
+		err = qemu.Await(ctx, math.MaxInt64, func(context.Context) error {
+			if console := v.Serial()[before:]; strings.Contains(console, stallLine) && !bootLine.MatchString(console) {
+				return nil
+			}
+			return errors.New("the power was cut")
+		})
 		qemu.Kill()
+		if err == nil {
+			// On a busy host a kernel now and then starts without a working timer. It has not
+			// reached its disk, so no test can tell that this start is made twice.
+			continue
+		}
 		if ctx.Err() != nil || !strings.Contains(v.Serial()[before:], restartLine) {
 			return err
 		}
