@@ -190,3 +190,20 @@ func TestPromiseResumeANewNamespaceLeavesNoLeaseInTheOld(t *testing.T) {
 	equal(t, "Leases", len(f.leases()), 0)
 	equal(t, "cordoned", m.cordoned(), false)
 }
+
+func TestPromiseBudgetARevertDoesNotExcuseAPFThatWentAfterTheChange(t *testing.T) {
+	m := newFleet(t).boot(vfs(2))
+	m.Kubelet().SetReady(false)
+	m.configure(vfs(3))
+	m.reaches(status.Verifying, status.NodeNotReady)
+	m.Machine.UnloadDriver("igb")
+	m.reaches(status.Verifying, status.PFMissing)
+	m.Kubelet().SetReady(true)
+	m.configure(vfs(2))
+	m.until("it sees the revert", func() bool { now := m.Status(); return now.ConfigHash == now.AppliedHash })
+	m.passes(time.Minute)
+	equal(t, "holds its slot", m.holdsSlot(), true)
+	m.Machine.LoadDriver("igb")
+	m.settles()
+	equal(t, "VFs", m.vfCount(), 2)
+}

@@ -9,6 +9,7 @@ import (
 	"github.com/sriovd/sriovd/daemon/journal"
 	"github.com/sriovd/sriovd/daemon/plan"
 	"github.com/sriovd/sriovd/daemon/status"
+	"github.com/sriovd/sriovd/host/inventory"
 	"github.com/sriovd/sriovd/kube"
 )
 
@@ -155,11 +156,16 @@ func (t *turn) standDown(why string) outcome {
 
 // aim points an operation at the goal.
 func (t *turn) aim(op *journal.Operation, p plan.Plan) {
+	// A PF that went after the operation changed it is waited for, until a person moves the node on from a failure.
+	var awaited []inventory.PFAddress
+	if op.Failure == nil && !op.Local {
+		awaited = op.Undo.PFs
+	}
 	op.Retarget(t.goal.State)
 	op.Intent, op.Hash, op.Programmed, op.Failure = t.goal.Intent, t.settings.Hash, false, nil
 	op.Absent, op.Reverting, op.Crashes, op.Setbacks = nil, false, 0, 0
 	for _, address := range t.goal.State.Addresses() {
-		if _, missing := p.Missing[address]; missing {
+		if _, missing := p.Missing[address]; missing && !slices.Contains(awaited, address) {
 			op.Absent = append(op.Absent, address)
 		}
 	}
