@@ -3,7 +3,6 @@ package host
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -20,7 +19,7 @@ const (
 	kernelLimit = 5 * time.Minute
 )
 
-// Apply carries out a set, all PFs at once. It returns an *Error for each target
+// Apply carries out a set, all PFs at once. It returns an error for each target
 // that failed, joined; one failure stops no other target. It may be repeated, or
 // cut short anywhere. progress, unless nil, gets one line at a time, and none after the return.
 func (h *Host) Apply(ctx context.Context, set change.Set, progress func(line string)) error {
@@ -62,8 +61,7 @@ func (h *Host) prepareModules(ctx context.Context, set change.Set) (errs []error
 	for _, name := range set.Modules {
 		errs = append(errs, failure("module "+name, h.loadModule(ctx, name)))
 	}
-	if slices.ContainsFunc(set.PFs, func(pf change.PF) bool { return slices.ContainsFunc(pf.VFs, wantsVFIO) }) &&
-		!h.kernel.Exists(pciDrivers+"/"+string(inventory.VFIO)) {
+	if slices.ContainsFunc(set.PFs, func(pf change.PF) bool { return slices.ContainsFunc(pf.VFs, wantsVFIO) }) && !h.vfioLoaded() {
 		errs = append(errs, failure("module vfio-pci", h.loadModule(ctx, string(inventory.VFIO))))
 	}
 	return errs
@@ -85,66 +83,6 @@ func (h *Host) applyPF(ctx context.Context, want change.PF, lines *reporter) []e
 		return w.errs
 	})
 	return errs
-}
-
-// work runs a job on its lane, and stops waiting for it at the limit. The job's context ends then.
-func (h *Host) work(ctx context.Context, lane inventory.PFAddress, target string, limit time.Duration, do func(context.Context) []error) (errs []error, finished bool) {
-	jobCtx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	var result []error
-	timer := h.clock.NewTimer(limit)
-	defer timer.Stop()
-	j, err := h.writers.start(ctx, lane, func() { result = do(jobCtx) })
-	if err != nil {
-		return []error{&Error{Target: target, PF: lane, Err: err}}, false
-	}
-	select {
-	case <-j.done:
-		return result, true
-	case <-timer.C():
-		j.giveUp()
-		err = fmt.Errorf("%w: not done after %s; see dmesg, and reboot if it does not return", ErrStuck, limit)
-	case <-ctx.Done():
-		// So that no write follows our return, unless one is stuck.
-		select {
-		case <-j.done:
-			return result, true
-		case <-time.After(grace):
-			j.giveUp()
-			err = ctx.Err()
-		}
-	}
-	go func() {
-		<-j.done
-		signal(h.unstuck)
-	}()
-	return []error{&Error{Target: target, PF: lane, Err: err}}, false
-}
-
-// write is WriteAttr for a job that may have been given up meanwhile.
-func (h *Host) write(ctx context.Context, path, value string) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	return h.kernel.WriteAttr(path, value)
-}
-
-func (h *Host) sleep(ctx context.Context, duration time.Duration) error {
-	timer := h.clock.NewTimer(duration)
-	defer timer.Stop()
-	select {
-	case <-timer.C():
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-func valueOr[T any](value *T, fallback T) T {
-	if value == nil {
-		return fallback
-	}
-	return *value
 }
 
 // reporter passes on the progress of several workers.

@@ -26,10 +26,10 @@ func (w *pfWork) newLayout() (*layout, error) {
 		}
 	}
 	if slices.ContainsFunc(want.VFs, wantsVFIO) {
-		if groups, _ := w.kernel.ReadDir(iommuGroups); len(groups) == 0 {
+		if !w.iommuActive() {
 			return nil, errors.New("vfio-pci needs an IOMMU, and none is active; turn it on in the firmware's setup and the kernel's arguments")
 		}
-		if !w.kernel.Exists(pciDrivers + "/" + string(inventory.VFIO)) {
+		if !w.vfioLoaded() {
 			return nil, errors.New("the vfio-pci module is not loaded; install it")
 		}
 	}

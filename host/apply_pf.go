@@ -37,7 +37,7 @@ type pfWork struct {
 
 func (w *pfWork) fail(err error) {
 	if err != nil {
-		w.errs = append(w.errs, &Error{Target: w.pf.String(), PF: w.pf.PCI, Err: err})
+		w.errs = append(w.errs, failure(w.pf.String(), err))
 	}
 }
 
@@ -46,7 +46,7 @@ func (w *pfWork) say(format string, args ...any) {
 }
 
 func (w *pfWork) run() (err error) {
-	w.pf.Driver = w.target(devicePath(w.pf.PCI, "driver"))
+	w.pf.Driver = w.pfDriver(w.pf.PCI)
 	if err := w.findLink(); err != nil {
 		return err
 	}
@@ -109,7 +109,7 @@ func (w *pfWork) findLink() error {
 func (w *pfWork) guard(vfs ...inventory.VFAddress) error {
 	holders := w.newHolders()
 	for _, vf := range vfs {
-		held, err := holders.of(vf, w.target(devicePath(vf, "driver")))
+		held, err := holders.of(vf, w.vfDriver(vf))
 		if err != nil {
 			return fmt.Errorf("cannot tell whether VF %d is in use: %w", slices.Index(w.vfs, vf), err)
 		}

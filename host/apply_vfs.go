@@ -69,7 +69,7 @@ func (w *pfWork) listVFs() (vfs []*vfWork) {
 	}
 	for index, address := range w.vfs {
 		vf, listed := asked[index]
-		if w.fresh || (w.want.NumVFs != nil && w.target(devicePath(address, "driver")) == "") {
+		if w.fresh || (w.want.NumVFs != nil && w.vfDriver(address) == "") {
 			vf.Index, vf.Driver, listed = index, new(valueOr(vf.Driver, inventory.KernelDriver)), true
 		}
 		if listed {
@@ -84,7 +84,7 @@ func (w *pfWork) listVFs() (vfs []*vfWork) {
 func (w *pfWork) prepare(vf *vfWork, now kernel.VF) error {
 	driver := ""
 	if !w.fresh {
-		driver = w.target(devicePath(vf.address, "driver"))
+		driver = w.vfDriver(vf.address)
 	}
 	settings := w.settings(vf.VF, now)
 	newAddress := slices.ContainsFunc(settings, func(s setting) bool { return s.needsBind })
@@ -172,7 +172,7 @@ func (w *pfWork) confirm(vfs []*vfWork) {
 		if err := w.guard(vf.address); err != nil {
 			return err
 		}
-		if w.target(devicePath(vf.address, "driver")) != "" {
+		if w.vfDriver(vf.address) != "" {
 			if err := w.unbind(vf); err != nil {
 				return err
 			}
@@ -193,7 +193,7 @@ func (w *pfWork) awaitReady(vfs []*vfWork) (unready []*vfWork) {
 			continue
 		}
 		ready := w.isReady(vf)
-		for ; !ready && waits < patience && isNetworkDriver(w.target(devicePath(vf.address, "driver"))) && w.sleep(w.ctx, pause) == nil; waits++ {
+		for ; !ready && waits < patience && isNetworkDriver(w.vfDriver(vf.address)) && w.sleep(w.ctx, pause) == nil; waits++ {
 			ready = w.isReady(vf)
 		}
 		if ready {
@@ -207,14 +207,14 @@ func (w *pfWork) awaitReady(vfs []*vfWork) (unready []*vfWork) {
 
 func (w *pfWork) isReady(vf *vfWork) bool {
 	if vf.binding == inventory.VFIO {
-		return isVFIO(w.target(devicePath(vf.address, "driver")))
+		return isVFIO(w.vfDriver(vf.address))
 	}
 	return w.kernel.Exists(devicePath(vf.address, "net"))
 }
 
 func (w *pfWork) setVFMTUs(vfs []*vfWork) {
 	vfs = slices.DeleteFunc(slices.Clone(vfs), func(vf *vfWork) bool {
-		return vf.MTU == nil || !isNetworkDriver(w.target(devicePath(vf.address, "driver")))
+		return vf.MTU == nil || !isNetworkDriver(w.vfDriver(vf.address))
 	})
 	if len(vfs) == 0 {
 		return

@@ -29,6 +29,3 @@ func Describe(inv *inventory.Inventory) {
 		}
 	}
 }
-
-// Describe is the function of that name, for callers that hold a Host.
-func (*Host) Describe(inv *inventory.Inventory) { Describe(inv) }

@@ -2,8 +2,7 @@ package host
 
 import (
 	"errors"
-
-	"github.com/sriovd/sriovd/host/inventory"
+	"fmt"
 )
 
 var (
@@ -13,20 +12,10 @@ var (
 	ErrStuck = errors.New("a call into the kernel is stuck")
 )
 
-// Error is the failure of one target of an Apply.
-type Error struct {
-	Target string              // for people: "enp1s0 (0000:01:00.0)", "sysctl vm.swappiness"
-	PF     inventory.PFAddress // empty unless the target is a PF
-	Err    error
-}
-
-func (e *Error) Error() string { return e.Target + ": " + e.Err.Error() }
-
-func (e *Error) Unwrap() error { return e.Err }
-
+// failure names the target that err is about, such as "enp1s0 (0000:01:00.0)" or "sysctl vm.swappiness".
 func failure(target string, err error) error {
 	if err == nil {
 		return nil
 	}
-	return &Error{Target: target, Err: err}
+	return fmt.Errorf("%s: %w", target, err)
 }

@@ -40,7 +40,7 @@ func (h holders) of(vf inventory.VFAddress, driver string) (*holder, error) {
 			return nil, err
 		}
 		return new(h.opener(vf)), nil
-	case strings.Contains(driver, "uio"):
+	case isUIO(driver):
 		devices, _ := h.kernel.ReadDir(devicePath(vf, "uio"))
 		for _, device := range devices {
 			if held, ok := h.openers()["/dev/"+device]; ok {
@@ -65,7 +65,7 @@ func (h holders) of(vf inventory.VFAddress, driver string) (*holder, error) {
 }
 
 func (h holders) opener(vf inventory.VFAddress) holder {
-	group := h.target(devicePath(vf, "iommu_group"))
+	group := h.symlinkBase(devicePath(vf, "iommu_group"))
 	paths := []string{group, "noiommu-" + group}
 	devices, _ := h.kernel.ReadDir(devicePath(vf, "vfio-dev"))
 	for _, device := range devices {
@@ -91,7 +91,7 @@ func (h *Host) findOpeners() map[string]holder {
 		for _, fd := range fds {
 			path, _ := h.kernel.Readlink("/proc/" + pid + "/fd/" + fd)
 			if (strings.HasPrefix(path, "/dev/vfio/") || strings.HasPrefix(path, "/dev/uio")) && !openers[path].host {
-				opener := h.place(pid)
+				opener := h.holderOf(pid)
 				opener.name = h.processName(pid)
 				openers[path] = opener
 			}
@@ -114,9 +114,9 @@ func printable(name string) string {
 	}, name)
 }
 
-// place tells from a process's cgroup where it belongs. It is not the host's when
+// holderOf tells from a process's cgroup where it belongs. It is not the host's when
 // in doubt: a runtime may run a pod's virtual machine in a cgroup of its own.
-func (h *Host) place(pid string) holder {
+func (h *Host) holderOf(pid string) holder {
 	cgroup, err := h.read("/proc/" + pid + "/cgroup")
 	marks := []string{"kubepods", "kubelet", "containerd", "crio", "kata", "k3s", "rke2", "k0s"}
 	outside := err == nil && !slices.ContainsFunc(marks, func(mark string) bool { return strings.Contains(cgroup, mark) })
@@ -165,8 +165,8 @@ func (h *Host) findNamespaces() map[inventory.VFAddress]holder {
 		if err != nil || id == own || ns.pod != "" {
 			continue
 		}
-		if place := h.place(pid); !place.host {
-			all[id] = namespace{path, holder{name: anotherNamespace, pod: place.pod}}
+		if process := h.holderOf(pid); !process.host {
+			all[id] = namespace{path, holder{name: anotherNamespace, pod: process.pod}}
 		} else if !known {
 			all[id] = namespace{path, holder{name: "the network namespace of " + h.processName(pid), host: true}}
 		}

@@ -9,6 +9,7 @@ import (
 	"path"
 	"strconv"
 	"strings"
+	"time"
 
 	"k8s.io/utils/clock"
 
@@ -106,8 +107,8 @@ func (h *Host) read(path string) (string, error) {
 	return strings.TrimSpace(string(data)), err
 }
 
-// target returns the last element of a symbolic link's target, or "" if there is none.
-func (h *Host) target(link string) string {
+// symlinkBase returns the last element of a symbolic link's target, or "" if there is none.
+func (h *Host) symlinkBase(link string) string {
 	target, err := h.kernel.Readlink(link)
 	if err != nil {
 		return ""
@@ -121,4 +122,30 @@ func natural(text string) *int {
 		return &number
 	}
 	return nil
+}
+
+// write is WriteAttr for a job that may have been given up meanwhile.
+func (h *Host) write(ctx context.Context, path, value string) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	return h.kernel.WriteAttr(path, value)
+}
+
+func (h *Host) sleep(ctx context.Context, duration time.Duration) error {
+	timer := h.clock.NewTimer(duration)
+	defer timer.Stop()
+	select {
+	case <-timer.C():
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func valueOr[T any](value *T, fallback T) T {
+	if value == nil {
+		return fallback
+	}
+	return *value
 }

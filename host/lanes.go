@@ -2,6 +2,7 @@ package host
 
 import (
 	"context"
+	"fmt"
 	"sync"
 	"time"
 
@@ -96,4 +97,38 @@ func within[T any](ctx context.Context, l *lanes, lane inventory.PFAddress, do f
 		time.AfterFunc(grace, j.giveUp)
 		return none, ctx.Err()
 	}
+}
+
+// work runs a job on its lane, and stops waiting for it at the limit. The job's context ends then.
+func (h *Host) work(ctx context.Context, lane inventory.PFAddress, target string, limit time.Duration, do func(context.Context) []error) (errs []error, finished bool) {
+	jobCtx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var result []error
+	timer := h.clock.NewTimer(limit)
+	defer timer.Stop()
+	j, err := h.writers.start(ctx, lane, func() { result = do(jobCtx) })
+	if err != nil {
+		return []error{failure(target, err)}, false
+	}
+	select {
+	case <-j.done:
+		return result, true
+	case <-timer.C():
+		j.giveUp()
+		err = fmt.Errorf("%w: not done after %s; see dmesg, and reboot if it does not return", ErrStuck, limit)
+	case <-ctx.Done():
+		// So that no write follows our return, unless one is stuck.
+		select {
+		case <-j.done:
+			return result, true
+		case <-time.After(grace):
+			j.giveUp()
+			err = ctx.Err()
+		}
+	}
+	go func() {
+		<-j.done
+		signal(h.unstuck)
+	}()
+	return []error{failure(target, err)}, false
 }

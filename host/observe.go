@@ -68,8 +68,7 @@ func (s *survey) machine(query Query) (inv inventory.Inventory, err error) {
 	// Before the PFs, so that one which udev renames meanwhile does not pass for settled.
 	inv.Settling = s.kernel.Exists(udevQueue)
 	inv.Arch, inv.CPUVendor = runtime.GOARCH, s.cpuVendor()
-	groups, _ := s.kernel.ReadDir(iommuGroups)
-	inv.IOMMU = len(groups) > 0
+	inv.IOMMU = s.iommuActive()
 	if inv.Cmdline, err = s.read(procCmdline); err != nil {
 		return inv, err
 	}

@@ -29,7 +29,7 @@ func (s *survey) identify(address inventory.PFAddress) (inventory.PF, bool) {
 	device, deviceErr := s.read(devicePath(address, "device"))
 	pf := inventory.PF{
 		PCI: address, Vendor: strings.TrimPrefix(vendor, "0x"), Device: strings.TrimPrefix(device, "0x"),
-		Driver: s.target(devicePath(address, "driver")), LinkType: inventory.Ethernet, AltNames: []string{}, VFs: []inventory.VF{},
+		Driver: s.pfDriver(address), LinkType: inventory.Ethernet, AltNames: []string{}, VFs: []inventory.VF{},
 	}
 	pf.TotalVFs, _ = strconv.Atoi(total)
 	link, found := s.pfLink(s.links, address)
@@ -107,7 +107,7 @@ func (h *Host) vfAddresses(pf inventory.PFAddress) ([]inventory.VFAddress, error
 	names = slices.DeleteFunc(names, func(name string) bool { return !strings.HasPrefix(name, "virtfn") })
 	addresses := make([]inventory.VFAddress, len(names))
 	for index := range addresses {
-		addresses[index] = inventory.VFAddress(h.target(devicePath(pf, "virtfn"+strconv.Itoa(index))))
+		addresses[index] = inventory.VFAddress(h.symlinkBase(devicePath(pf, "virtfn"+strconv.Itoa(index))))
 		if addresses[index] == "" {
 			return nil, errVFsChanging
 		}

@@ -8,17 +8,9 @@ import (
 	"github.com/sriovd/sriovd/host/kernel"
 )
 
-// isVFIO also knows a vendor's variant, such as mlx5_vfio_pci.
-func isVFIO(driver string) bool { return strings.Contains(driver, "vfio") }
-
-// isNetworkDriver is true of a driver that gives a VF a link.
-func isNetworkDriver(driver string) bool {
-	return driver != "" && driver != "pci-stub" && !isVFIO(driver) && !strings.Contains(driver, "uio")
-}
-
 func (s *survey) observeVF(vf *inventory.VF) error {
-	vf.Driver = s.target(devicePath(vf.PCI, "driver"))
-	vf.IOMMUGroup = natural(s.target(devicePath(vf.PCI, "iommu_group")))
+	vf.Driver = s.vfDriver(vf.PCI)
+	vf.IOMMUGroup = natural(s.symlinkBase(devicePath(vf.PCI, "iommu_group")))
 	if isNetworkDriver(vf.Driver) {
 		if link, found := s.vfLink(s.links, vf.PCI); found {
 			vf.Name, vf.MTU = link.Name, &link.MTU

@@ -7,7 +7,6 @@ import (
 	"net/url"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/fields"
 )
 
 // Check is the result of trying one thing that sriovd must be allowed to do.
@@ -65,16 +64,11 @@ func (a API) try(ctx context.Context, r Request) error {
 	return body.Close()
 }
 
-// OnNode selects the pods of a node.
-func OnNode(node string) url.Values {
-	return url.Values{"fieldSelector": {fields.OneTermEqualSelector("spec.nodeName", node).String()}}
-}
-
 func (c *Client) ownProbes(node *Node) []probe {
 	const remedy = "use kubelet's own kubeconfig, and let it through any admission policy that the error names"
 	const pod = "/api/v1/namespaces/default/pods/" + probeName
 	path := nodesPath + "/" + node.Name
-	status := statusPatch(Object{AnnotationStatus: "{}"}, Object{"type": ConditionType, "status": "Unknown"})
+	status := statusPatch(Object{AnnotationStatus: "{}"}, Object{"type": conditionType, "status": "Unknown"})
 	status.Path = path + status.Path
 	eviction := Object{"apiVersion": "policy/v1", "kind": "Eviction", "metadata": Object{"name": probeName}}
 	return []probe{
@@ -98,11 +92,6 @@ func (c *Client) sharedProbes(namespace string) []probe {
 		{"give a slot back", api, Request{Method: http.MethodDelete, Path: leases + "/" + probeName}, remedy, true},
 		{"look up a slot's holder", api, Request{Path: nodesPath + "/" + probeName}, remedy, true},
 	}
-}
-
-// LeasesPath is the API path of a namespace's Leases.
-func LeasesPath(namespace string) string {
-	return "/apis/coordination.k8s.io/v1/namespaces/" + url.PathEscape(namespace) + "/leases"
 }
 
 // RBACRemedy says what to do when the Leases of namespace are out of bounds.

@@ -40,7 +40,7 @@ type Request struct {
 	Path      string
 	Query     url.Values
 	Body      any             // sent as JSON
-	PatchType types.PatchType // default: a JSON merge patch
+	patchType types.PatchType // default: a JSON merge patch
 }
 
 // Object is a JSON object. In a patch, a nil value removes its key.
@@ -143,8 +143,8 @@ func (r Request) build(ctx context.Context, base *url.URL) (*http.Request, error
 	}
 	req.Header.Set("Accept", "application/json")
 	switch {
-	case r.PatchType != "":
-		req.Header.Set("Content-Type", string(r.PatchType))
+	case r.patchType != "":
+		req.Header.Set("Content-Type", string(r.patchType))
 	case r.Method == http.MethodPatch:
 		req.Header.Set("Content-Type", string(types.MergePatchType))
 	case body != nil:
@@ -168,11 +168,4 @@ func (a API) unreachable(ctx context.Context, conn *connection, err error) error
 		a.connector.drop(conn, err)
 	}
 	return err
-}
-
-func (c *credential) rejected() error {
-	if !c.expires.IsZero() && time.Now().After(c.expires) {
-		return fmt.Errorf("the client certificate of %s expired on %s; renew it", c.path, c.expires.UTC().Format(time.RFC3339))
-	}
-	return fmt.Errorf("the API server does not accept the credential in %s; renew it", c.path)
 }

@@ -16,16 +16,16 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/utils/clock"
 )
 
-const nodesPath = "/api/v1/nodes"
+// quietFor keeps a long outage from filling the log.
+const quietFor = 10 * time.Minute
 
 // Options configure a Client. All are optional.
 type Options struct {
-	Kubeconfig string // default: the first usable one of Distributions
-	Root       string // a prefix for the paths of Distributions
+	Kubeconfig string // default: the first usable one of the known distributions
+	Root       string // a prefix for the distributions' paths
 	NodeName   string // default: from the client certificate
 	LeaseUser  string // whom Shared impersonates
 	Clock      clock.Clock
@@ -96,11 +96,6 @@ func Start(ctx context.Context, o Options) *Client {
 		},
 	})
 	return c
-}
-
-// Named selects the one object of that name.
-func Named(name string) url.Values {
-	return url.Values{"fieldSelector": {fields.OneTermEqualSelector("metadata.name", name).String()}}
 }
 
 // Own returns the API as the node itself.
@@ -176,7 +171,7 @@ func (c *Client) logConnection() {
 	}
 	c.logged, c.quietUntil = errorText(s.Err), time.Time{}
 	if outage {
-		c.quietUntil = c.api.clock.Now().Add(10 * time.Minute)
+		c.quietUntil = c.api.clock.Now().Add(quietFor)
 	}
 	switch {
 	case s.Err == nil:

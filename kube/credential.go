@@ -26,6 +26,18 @@ type credential struct {
 	stamps  map[string]string // by path, taken before the file was read
 }
 
+// usualKubeconfigs are where the known distributions keep kubelet's, in the order in which they are tried.
+func usualKubeconfigs() []string {
+	return []string{
+		"/etc/kubernetes/kubelet.conf", // kubeadm
+		"/var/lib/kubelet/kubeconfig",  // OpenShift
+		"/var/lib/rancher/k3s/agent/kubelet.kubeconfig",
+		"/var/lib/rancher/rke2/agent/kubelet.kubeconfig",
+		"/var/lib/k0s/kubelet.conf",
+		"/var/lib/microshift/resources/kubelet/kubeconfig",
+	}
+}
+
 // findCredential reads the configured kubeconfig, or else the first usable one of the distributions.
 // Its error is errNoKubeconfig only if there is not even a broken one.
 func findCredential(o Options) (*credential, error) {
@@ -33,8 +45,8 @@ func findCredential(o Options) (*credential, error) {
 	missing := fmt.Errorf("%w: %s is missing; join the node to a cluster, or correct kubernetes.kubeconfig", errNoKubeconfig, o.Kubeconfig)
 	if o.Kubeconfig == "" {
 		paths = nil
-		for _, d := range Distributions() {
-			paths = append(paths, filepath.Join(o.Root, d.Kubeconfig))
+		for _, path := range usualKubeconfigs() {
+			paths = append(paths, filepath.Join(o.Root, path))
 		}
 		missing = fmt.Errorf("%w in any of the usual places; join the node to a cluster, or set kubernetes.kubeconfig", errNoKubeconfig)
 	}
@@ -133,4 +145,11 @@ func stamp(path string) string {
 		return ""
 	}
 	return fmt.Sprint(info.ModTime().UnixNano(), info.Size())
+}
+
+func (c *credential) rejected() error {
+	if !c.expires.IsZero() && time.Now().After(c.expires) {
+		return fmt.Errorf("the client certificate of %s expired on %s; renew it", c.path, c.expires.UTC().Format(time.RFC3339))
+	}
+	return fmt.Errorf("the API server does not accept the credential in %s; renew it", c.path)
 }

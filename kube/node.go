@@ -21,7 +21,7 @@ const (
 const (
 	AnnotationCordoned = "sriovd.io/cordoned"
 	AnnotationStatus   = "sriovd.io/status"
-	ConditionType      = "SriovConfigured"
+	conditionType      = "SriovConfigured"
 	annotationFence    = "sriovd.io/fence"
 )
 
@@ -101,7 +101,7 @@ func (w *wireNode) slim() (*metav1.ObjectMeta, *Node) {
 		switch c.Type {
 		case "Ready":
 			n.Ready = c.Status == metav1.ConditionTrue
-		case ConditionType:
+		case conditionType:
 			n.Condition = &Condition{c.Status == metav1.ConditionTrue, c.Reason, c.Message}
 			n.conditionSince = c.LastTransitionTime.Time
 		}

@@ -2,7 +2,6 @@ package kube
 
 import (
 	"context"
-	"fmt"
 	"net/http"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -26,7 +25,7 @@ func (c *Client) Publish(ctx context.Context, condition Condition, statusJSON st
 		status = metav1.ConditionTrue
 	}
 	_, err := c.callNode(ctx, "publish the status of", statusPatch(Object{AnnotationStatus: statusJSON}, Object{
-		"type": ConditionType, "status": status, "reason": condition.Reason, "message": condition.Message,
+		"type": conditionType, "status": status, "reason": condition.Reason, "message": condition.Message,
 		"lastHeartbeatTime": now, "lastTransitionTime": since,
 	}))
 	return err
@@ -36,48 +35,15 @@ func (c *Client) Publish(ctx context.Context, condition Condition, statusJSON st
 func (c *Client) Unpublish(ctx context.Context) error {
 	_, err := c.callNode(ctx, "clear the status of", statusPatch(
 		Object{AnnotationStatus: nil, annotationFence: nil},
-		Object{"type": ConditionType, "$patch": "delete"},
+		Object{"type": conditionType, "$patch": "delete"},
 	))
 	return err
 }
 
 // statusPatch merges conditions by type, which leaves kubelet's alone. A Node's status subresource takes annotations too.
 func statusPatch(annotations, condition Object) Request {
-	return Request{Method: http.MethodPatch, Path: "/status", PatchType: types.StrategicMergePatchType, Body: Object{
+	return Request{Method: http.MethodPatch, Path: "/status", patchType: types.StrategicMergePatchType, Body: Object{
 		"metadata": Object{"annotations": annotations},
 		"status":   Object{"conditions": []Object{condition}},
-	}}
-}
-
-// EventType is how much an Event matters.
-type EventType string
-
-// The values of EventType.
-const (
-	Normal  EventType = "Normal"
-	Warning EventType = "Warning"
-)
-
-// Event records an Event about the Node. Unlike the other calls, repeating it makes a second one.
-func (c *Client) Event(ctx context.Context, kind EventType, reason, message string) error {
-	if err := c.api.Do(ctx, c.eventRequest(kind, reason, message), nil); err != nil {
-		return fmt.Errorf("cannot record the Event %s: %w", reason, c.explain(err))
-	}
-	return nil
-}
-
-func (c *Client) eventRequest(kind EventType, reason, message string) Request {
-	s, now := c.Snapshot(), metav1.NewTime(c.api.clock.Now())
-	about := Object{"apiVersion": "v1", "kind": "Node", "name": s.Name}
-	if s.Node != nil {
-		about["uid"] = s.Node.UID
-	}
-	return Request{Method: http.MethodPost, Path: "/api/v1/namespaces/default/events", Body: Object{
-		"metadata":       Object{"generateName": manager + "-"},
-		"involvedObject": about,
-		"type":           kind, "reason": reason, "message": message,
-		"source":             Object{"component": manager, "host": s.Name},
-		"reportingComponent": manager, "reportingInstance": s.Name,
-		"firstTimestamp": now, "lastTimestamp": now, "count": 1,
 	}}
 }

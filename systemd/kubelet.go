@@ -73,7 +73,7 @@ type kubeletUnit struct {
 
 func newKubeletUnits(extra []string) []*kubeletUnit {
 	var units []*kubeletUnit
-	for _, name := range KubeletUnits(extra) {
+	for _, name := range kubeletUnitNames(extra) {
 		units = append(units, &kubeletUnit{name: name})
 	}
 	return units
@@ -114,7 +114,7 @@ func (m *Manager) OrderedBeforeKubelet(ctx context.Context, units []string) (Ord
 	var fileState string
 	var before []string
 	properties := []property{unitProperty(WaitUnit, "UnitFileState", &fileState), unitProperty(WaitUnit, "Before", &before)}
-	units = KubeletUnits(units)
+	units = kubeletUnitNames(units)
 	states := make([]struct{ id, load string }, len(units))
 	for i, unit := range units {
 		properties = append(properties, unitProperty(unit, "Id", &states[i].id), unitProperty(unit, "LoadState", &states[i].load))

@@ -187,7 +187,7 @@ func TestTextStaysTextInNotificationsAndTheJournal(t *testing.T) {
 func TestUnitsHoldEveryKubeletAndTakeOnlyPlainNames(t *testing.T) {
 	units, err := Units("/opt/bin/sriovd")
 	must(t, err)
-	for _, want := range append(KubeletUnits(nil), "ExecStart=/opt/bin/sriovd wait", bootEndedMark) {
+	for _, want := range append(kubeletUnitNames(nil), "ExecStart=/opt/bin/sriovd wait", bootEndedMark) {
 		if !strings.Contains(units[1].Content, want) {
 			t.Errorf("the wait unit lacks %s", want)
 		}

@@ -25,15 +25,13 @@ var (
 	daemonUnitText string
 	//go:embed units/sriovd-wait.service
 	waitUnitText string
-	//go:embed units/80-sriovd.preset
-	presetText string
 
 	// Neither holds a character to which a unit file gives a meaning.
 	plainPath = regexp.MustCompile(`^(/[A-Za-z0-9_.+-]+)+$`)
 	unitName  = regexp.MustCompile(`^([A-Za-z0-9:_.-]|\\x[0-9a-f]{2})+(@([A-Za-z0-9:_.-]|\\x[0-9a-f]{2})+)?\.service$`)
 )
 
-// File is a unit or a preset.
+// File is a unit file.
 type File struct{ Name, Content string }
 
 // Units returns both unit files, for sriovd installed at binary.
@@ -47,11 +45,8 @@ func Units(binary string) ([]File, error) {
 	}, nil
 }
 
-// Preset returns the preset file that enables both units.
-func Preset() File { return File{"80-sriovd.preset", presetText} }
-
-// KubeletUnits returns the units that run kubelet in the known distributions, and then the extra ones.
-func KubeletUnits(extra []string) []string {
+// kubeletUnitNames returns the units that run kubelet in the known distributions, and then the extra ones.
+func kubeletUnitNames(extra []string) []string {
 	units := []string{
 		"kubelet.service", "k3s.service", "k3s-agent.service", "rke2-server.service", "rke2-agent.service",
 		"k0sworker.service", "k0scontroller.service", "microshift.service",
@@ -66,7 +61,7 @@ func KubeletUnits(extra []string) []string {
 
 // DropIn returns a drop-in that makes further kubelet units wait too, or "" if all are known already.
 func DropIn(kubeletUnits []string) (string, error) {
-	extra := KubeletUnits(kubeletUnits)[len(KubeletUnits(nil)):]
+	extra := kubeletUnitNames(kubeletUnits)[len(kubeletUnitNames(nil)):]
 	if len(extra) == 0 {
 		return "", nil
 	}

@@ -18,6 +18,8 @@ var (
 	linuxLine   = regexp.MustCompile(`(?m)^[ \t]*linux[ \t]`)
 	// entrySuffix includes the boot counter, by which an entry is renamed.
 	entrySuffix = regexp.MustCompile(`(\+\d+(-\d+)?)?\.conf$`)
+	// argumentLine runs over all lines up to a comment.
+	argumentLine = regexp.MustCompile(`(?m)^[ \t]*[^#\s][^\r\n]*(?:\s*\n[ \t]*[^#\s][^\r\n]*)*`)
 )
 
 // readEntry reads an entry of the Boot Loader Specification. Its options lines add up.
@@ -124,6 +126,3 @@ func (l *layout) addKernelCmdline(chosen *file) error {
 func portable(line cmdline.Line) cmdline.Line {
 	return slices.DeleteFunc(line, func(a cmdline.Arg) bool { return a[0] == '$' || a.Name() == "initrd" || a.Name() == "BOOT_IMAGE" })
 }
-
-// argumentLine runs over all lines up to a comment.
-var argumentLine = regexp.MustCompile(`(?m)^[ \t]*[^#\s][^\r\n]*(?:\s*\n[ \t]*[^#\s][^\r\n]*)*`)

@@ -2,10 +2,7 @@ package bootloader
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io/fs"
-	"path"
 	"slices"
 
 	"github.com/sriovd/sriovd/host/cmdline"
@@ -77,7 +74,7 @@ func (c claim) resolve(line cmdline.Line) (base cmdline.Line, edit cmdline.Edit)
 	nearest := -1
 	for _, candidate := range c.Edits {
 		expected := recorded.Apply(candidate)
-		if slices.EqualFunc(expected, line, cmdline.Arg.Same) {
+		if same(expected, line) {
 			return recorded, candidate
 		}
 		if distance := unitsOf(expected).distance(have); nearest < 0 || distance < nearest {
@@ -115,28 +112,4 @@ func undo(line, recorded cmdline.Line, edit cmdline.Edit) cmdline.Line {
 // holds reports whether a line is base with an edit, in any order.
 func holds(line, base cmdline.Line, edit cmdline.Edit) bool {
 	return unitsOf(line).distance(unitsOf(base.Apply(edit))) == 0
-}
-
-func readOptional(seam Seam, file string) (text string, found bool, err error) {
-	data, err := seam.ReadFile(file)
-	if errors.Is(err, fs.ErrNotExist) {
-		return "", false, nil
-	}
-	return string(data), err == nil, err
-}
-
-// replace writes through symbolic links, such as a grubenv that lives on the EFI partition.
-func replace(seam Seam, file, text string, mode fs.FileMode) error {
-	const maxLinks = 8
-	for range maxLinks {
-		target, err := seam.Readlink(file)
-		if err != nil {
-			break
-		}
-		if !path.IsAbs(target) {
-			target = path.Join(path.Dir(file), target)
-		}
-		file = target
-	}
-	return seam.ReplaceFile(file, []byte(text), mode)
 }

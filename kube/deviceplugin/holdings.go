@@ -23,8 +23,8 @@ const (
 	looks = 5
 )
 
-// ErrNotListening is in the error from Holdings if no kubelet listens. Its pods may be running all the same.
-var ErrNotListening = errors.New("kubelet does not listen")
+// errNotListening is in the error from Holdings if no kubelet listens. Its pods may be running all the same.
+var errNotListening = errors.New("kubelet does not listen")
 
 // Holding says that kubelet has given a device to a pod.
 type Holding struct {
@@ -90,7 +90,7 @@ func findPodResources(ctx context.Context, root, kubeletRoot string) (*client, s
 		}
 	}
 	return nil, "", fmt.Errorf("%w at %s under %s; start kubelet, or set kubernetes.kubelet_root to its --root-dir",
-		ErrNotListening, podResourcesSocket, strings.Join(candidates, " or "))
+		errNotListening, podResourcesSocket, strings.Join(candidates, " or "))
 }
 
 // dropGone leaves out the entries of pods whose folder kubelet has removed. A pod that is admitted but not

@@ -165,7 +165,7 @@ func TestPromiseInUseHoldingsCountInitContainersAndSilenceIsNotFree(t *testing.T
 	a, b := Holding{vf0, res, "ns", "a", "uid-a", false}, Holding{vf1, res, "ns", "b", "uid-b", true}
 	expect(a, b)
 	n.kubelet.Stop()
-	if _, err := Holdings(t.Context(), n.root, ""); !errors.Is(err, ErrNotListening) {
+	if _, err := Holdings(t.Context(), n.root, ""); !errors.Is(err, errNotListening) {
 		t.Errorf("with kubelet stopped: %v", err)
 	}
 	n.must(n.kubelet.Start())

@@ -40,7 +40,7 @@ func (s *Server) run(ctx context.Context) {
 			workers.Go(func() { s.watchRivals(ctx) })
 		}
 		// Files first: no pod may get a device that Multus cannot look up.
-		s.setInfoProblem(files.sync(offer))
+		s.report(&s.infoProblem, errorText(files.sync(offer)))
 		for _, r := range s.publish(offer) {
 			workers.Go(func() { r.run(ctx) })
 		}
@@ -80,10 +80,6 @@ func (s *Server) publish(offer map[ID]Device) (added []*resource) {
 		}
 	}
 	return added
-}
-
-func (s *Server) setInfoProblem(err error) {
-	s.report(&s.infoProblem, errorText(err))
 }
 
 // report sets a field that holds a complaint, and logs and announces it if it is news.

@@ -107,7 +107,7 @@ func (r *resource) run(ctx context.Context) {
 		err := r.serve(ctx)
 		switch {
 		case ctx.Err() != nil:
-		case errors.Is(err, ErrNotListening):
+		case errors.Is(err, errNotListening):
 			r.server.report(&r.problem, "")
 			redial = min(max(2*redial, firstRedial), lastRedial)
 			r.rest(ctx, kubelet, redial)
@@ -207,7 +207,7 @@ func (r *resource) register(ctx context.Context) (*endpoint, error) {
 	defer cancel()
 	kubelet, err := connect(ctx, r.server.kubeletSocket())
 	if notListening(err) {
-		return nil, ErrNotListening
+		return nil, errNotListening
 	} else if err != nil {
 		return nil, fmt.Errorf("cannot offer %s to kubelet: %w; check the permissions of %s", r.name, err, api.DevicePluginPath)
 	}
