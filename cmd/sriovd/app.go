@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"golang.org/x/term"
 	"k8s.io/utils/clock"
@@ -115,4 +116,14 @@ func (a *app) needRoot(command string) error {
 		return nil
 	}
 	return fmt.Errorf("`sriovd %s` needs root; run it with sudo", command)
+}
+
+// sleep waits, in real time, and reports false if ctx ends first.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
 }

@@ -45,13 +45,13 @@ the kernel's command line, and the sysctls and modules that the config names.`,
 			return err
 		}
 		if !a.privileged {
-			a.errPrinter().linef("warning: without root, a VF that is in use may look free; run this with sudo")
+			a.warnf("without root, a VF that is in use may look free; run this with sudo")
 		}
 		if *output == formatJSON {
 			if next, err := bootloader.Open(a.machine, string(settings.Reboot.Bootloader)).Read(ctx); err == nil {
 				inv.NextBoot = &next
 			} else {
-				a.errPrinter().linef("warning: the inventory has no next_boot: %v", err)
+				a.warnf("the inventory has no next_boot: %v", err)
 			}
 		}
 		a.describe(&inv)
@@ -93,7 +93,7 @@ func printInventory(out *printer, inv inventory.Inventory) {
 		pfs = append(pfs, []span{
 			plain(orDash(pf.Name)), plain(string(pf.PCI)), plain(pf.Vendor + ":" + pf.Device), plain(orDash(pf.Driver)),
 			plain(orDash(string(pf.MAC))), plain(state), plain(strconv.Itoa(pf.MTU)), plain(fmt.Sprintf("%d/%d", len(pf.VFs), pf.TotalVFs)),
-			plain(known(pf.Eswitch)), hostUse(pf.HostUse, pf.HostVia, ""), plain(orDash(pf.Model)),
+			plain(knownOrDash(pf.Eswitch)), hostUse(pf.HostUse, pf.HostVia, ""), plain(orDash(pf.Model)),
 		})
 		if pf.Unreadable != "" {
 			unreadable = append(unreadable, pf.String()+": "+pf.Unreadable)
@@ -105,7 +105,7 @@ func printInventory(out *printer, inv inventory.Inventory) {
 			}
 			vfs = append(vfs, []span{
 				plain(cmp.Or(pf.Name, string(pf.PCI))), plain(strconv.Itoa(vf.Index)), plain(string(vf.PCI)), plain(orDash(vf.Driver)),
-				plain(orDash(vf.Name)), plain(known(vf.MAC)), plain(known(vf.VLAN)), plain(known(vf.MTU)), user,
+				plain(orDash(vf.Name)), plain(knownOrDash(vf.MAC)), plain(knownOrDash(vf.VLAN)), plain(knownOrDash(vf.MTU)), user,
 			})
 		}
 	}
@@ -130,7 +130,7 @@ func hostUse(used bool, via, prefix string) span {
 	return yellow.of(prefix + cmp.Or(via, "yes"))
 }
 
-func known[T ~int | ~string](value *T) string {
+func knownOrDash[T ~int | ~string](value *T) string {
 	if value == nil {
 		return "-"
 	}

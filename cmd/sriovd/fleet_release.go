@@ -59,8 +59,9 @@ func (a *app) release(ctx context.Context, leases slot.Leases, name string, forc
 	}
 	slots = slices.DeleteFunc(slots, func(s slot.Slot) bool { return s.Name != name && s.Holder != name })
 	if len(slots) == 0 {
-		// This is also how a release is finished whose sweep failed.
-		return errors.Join(fmt.Errorf("%s is no slot in namespace %s, and holds none; `sriovd fleet` lists them", name, leases.Namespace), sweep(ctx, leases))
+		// This is also how a release is finished that left a MachineConfigPool paused.
+		unknown := fmt.Errorf("%s is no slot in namespace %s, and holds none; `sriovd fleet` lists them", name, leases.Namespace)
+		return errors.Join(unknown, resumeMachineConfigPools(ctx, leases))
 	}
 	now := a.clock.Now()
 	for _, s := range slots {
@@ -82,11 +83,11 @@ func (a *app) release(ctx context.Context, leases slot.Leases, name string, forc
 		out.linef("Released slot %s, which %s held.", s.Name, orDash(s.Holder))
 	}
 	a.warnOfLeftovers(ctx, leases.API, slots[0])
-	return errors.Join(out.err, sweep(ctx, leases))
+	return errors.Join(out.err, resumeMachineConfigPools(ctx, leases))
 }
 
-// sweep resumes the MachineConfigPools that no holder needs paused. Only OpenShift has any.
-func sweep(ctx context.Context, leases slot.Leases) error {
+// resumeMachineConfigPools resumes those that no holder needs paused. Only OpenShift has any.
+func resumeMachineConfigPools(ctx context.Context, leases slot.Leases) error {
 	err := openshift.NewPools(leases.API, leases).Sweep(ctx)
 	if err == nil {
 		return nil
@@ -101,18 +102,17 @@ func sweep(ctx context.Context, leases slot.Leases) error {
 }
 
 func (a *app) warnOfLeftovers(ctx context.Context, api kube.API, s slot.Slot) {
-	warn := a.errPrinter()
 	if s.Phase != slot.PhaseFailed && a.clock.Since(s.LastHeard) <= silentAfter && s.Holder != "" {
-		warn.linef("warning: %s was heard from %s ago; if it is alive, it takes a slot again before its next change. To stop it, pause it",
+		a.warnf("%s was heard from %s ago; if it is alive, it takes a slot again before its next change. To stop it, pause it",
 			s.Holder, age(a.clock.Now(), s.LastHeard))
 	}
 	var found kube.List[watchedNode]
 	if err := api.Do(ctx, kube.Request{Path: "/api/v1/nodes", Query: kube.Named(s.Holder)}, &found); err != nil {
-		warn.linef("warning: cannot tell whether %s is left cordoned: %v", s.Holder, err)
+		a.warnf("cannot tell whether %s is left cordoned: %v", s.Holder, err)
 	}
 	for _, node := range found.Items {
 		if _, marked := node.Metadata.Annotations[kube.AnnotationCordoned]; marked && node.Spec.Unschedulable {
-			warn.linef("warning: %s is still cordoned. Its sriovd lifts that once the node is healthy; if it will not run again: "+
+			a.warnf("%s is still cordoned. Its sriovd lifts that once the node is healthy; if it will not run again: "+
 				"`kubectl uncordon %[1]s && kubectl annotate node %[1]s %s-`", s.Holder, kube.AnnotationCordoned)
 		}
 	}

@@ -65,7 +65,7 @@ func printHistory(out *printer, h history) {
 	var rows [][]span
 	for _, event := range h.Events {
 		rows = append(rows, []span{
-			plain(event.Time.Local().Format("2006-01-02 15:04:05 MST")), plain(orDash(event.Operation)),
+			plain(localTime(event.Time)), plain(orDash(event.Operation)),
 			phaseColour(event.Phase, "").of(orDash(string(event.Phase))), plain(event.Message),
 		})
 	}

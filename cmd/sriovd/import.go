@@ -42,7 +42,7 @@ an error that names policy and field; then it prints no config, and exits 2.`,
 			}
 			toml, warnings, err := importer.Import(files, prefix)
 			for _, warning := range warnings {
-				a.errPrinter().linef("warning: %s", warning)
+				a.warnf("%s", warning)
 			}
 			if err != nil {
 				return invalid(err)

@@ -32,7 +32,7 @@ func (a *app) readInput(path string, limit int) (name string, data []byte, err e
 }
 
 func unreadable(name string, err error) error {
-	if pathErr := new(fs.PathError); errors.As(err, &pathErr) {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathErr.Err
 	}
 	return fmt.Errorf("%s: cannot read it: %w", name, err)

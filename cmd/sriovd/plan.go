@@ -105,13 +105,13 @@ func (a *app) planOffline(settings *config.Settings, path string, nodeLabels map
 		nodeLabels = settings.Kubernetes.InitialLabels
 	}
 	goal := plan.Resolve(plan.Question{Settings: settings, Labels: plan.Labels{Current: nodeLabels}, Inventory: inv, Now: a.clock.Now()})
-	report := plan.NewReport(goal, plan.Compare(plan.Comparison{Target: goal.State, Inventory: inv, Restore: true}))
+	r := plan.NewReport(goal, plan.Compare(plan.Comparison{Target: goal.State, Inventory: inv, Restore: true}))
 	for _, name := range slices.Sorted(maps.Keys(goal.State.Kernel.Sysctls)) {
 		// The planner takes an unknown value for no drift, which offline would hide a step.
 		if _, known := inv.Sysctls[name]; !known && !slices.Contains(inv.AbsentSysctls, name) {
-			report.Warnings = append(report.Warnings, fmt.Sprintf(
+			r.Warnings = append(r.Warnings, fmt.Sprintf(
 				"sysctl %s is not in the inventory, so it may change too; run `sriovd discover -o json` with this config", name))
 		}
 	}
-	return report, nil
+	return r, nil
 }

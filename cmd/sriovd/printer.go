@@ -50,6 +50,8 @@ func (a *app) printer() *printer {
 
 func (a *app) errPrinter() *printer { return &printer{w: a.stderr} }
 
+func (a *app) warnf(format string, args ...any) { a.errPrinter().linef("warning: "+format, args...) }
+
 func (a *app) onTerminal() bool {
 	_, _, ok := a.screen()
 	return ok && a.getenv("TERM") != "dumb"
@@ -161,3 +163,5 @@ func age(now, then time.Time) string {
 	}
 	return duration.HumanDuration(max(now.Sub(then), 0))
 }
+
+func localTime(t time.Time) string { return t.Local().Format("2006-01-02 15:04:05 MST") }

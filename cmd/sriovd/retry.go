@@ -51,7 +51,7 @@ func (a *app) retry(ctx context.Context) error {
 	// Returning at once would let a `status --wait` that follows take the old failure for a new one.
 	ctx, cancel := context.WithTimeout(ctx, retryPatience)
 	defer cancel()
-	for pause(ctx, statusPoll) {
+	for sleep(ctx, statusPoll) {
 		if now, err := a.readStatus(); err == nil && now.Summary != before.Summary && !a.machine.Exists(status.RetryPath) {
 			break
 		}

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -92,12 +91,4 @@ func logged(log *slog.Logger, err error) error {
 	}
 	log.Error(err.Error())
 	return exitWith(exitFailed)
-}
-
-// explainRunning adds the remedy where a command meets the daemon's lock.
-func explainRunning(err error, remedy string) error {
-	if errors.Is(err, daemon.ErrRunning) {
-		return fmt.Errorf("%w; %s", err, remedy)
-	}
-	return err
 }

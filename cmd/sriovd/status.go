@@ -109,7 +109,7 @@ func printStatus(out *printer, s statusReport, onDisk string, now time.Time) {
 		}
 	}
 	fact("Reason", string(s.Reason))
-	fact("Since", fmt.Sprintf("%s (%s ago)", s.Since.Local().Format("2006-01-02 15:04:05 MST"), age(now, s.Since)))
+	fact("Since", fmt.Sprintf("%s (%s ago)", localTime(s.Since), age(now, s.Since)))
 	fact("Node", s.Node)
 	if s.SlotHeld {
 		fact("Pool", s.Pool+", of which this node holds a slot")

@@ -62,18 +62,8 @@ func (a *app) awaitConfig(ctx context.Context, timeout time.Duration) (statusRep
 			a.errPrinter().line(plain(now))
 			said = now
 		}
-		if !pause(ctx, statusPoll) {
+		if !sleep(ctx, statusPoll) {
 			return s, fmt.Errorf("config %s is not applied after %s: %s", hash, timeout, now)
 		}
-	}
-}
-
-// pause waits, in real time, and reports false if ctx ends first.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
 	}
 }

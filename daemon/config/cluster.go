@@ -12,15 +12,16 @@ import (
 	"k8s.io/apimachinery/pkg/selection"
 )
 
+const selectorFix = `write it as for kubectl -l, such as "zone=a,!legacy"`
+
 // selector gives every spelling of a selector the same requirements, in the same order.
 func selector(s string) (labels.Selector, *mistake) {
-	const fix = `write it as for kubectl -l, such as "zone=a,!legacy"`
 	if len(s) > 1<<16 {
 		return nil, bad("select by fewer labels", "is longer than 64 KiB")
 	}
 	parsed, err := labels.ParseToRequirements(s)
 	if err != nil {
-		return nil, bad(fix, "%s is not a label selector", quote(s))
+		return nil, bad(selectorFix, "%s is not a label selector", quote(s))
 	}
 	for i, r := range parsed {
 		op, values := r.Operator(), sortedSet(r.ValuesUnsorted())
@@ -32,7 +33,7 @@ func selector(s string) (labels.Selector, *mistake) {
 		}
 		plain, err := labels.NewRequirement(r.Key(), op, values)
 		if err != nil {
-			return nil, bad(fix, "%s is not a label selector", quote(s))
+			return nil, bad(selectorFix, "%s is not a label selector", quote(s))
 		}
 		parsed[i] = *plain
 	}
@@ -43,7 +44,7 @@ func selector(s string) (labels.Selector, *mistake) {
 
 func nodeSelector(t *table) labels.Selector {
 	if n := t.take("node_selector"); n != nil && n.kind == tableKind {
-		t.fail("node_selector", `write it as for kubectl -l, such as "zone=a,!legacy"`, "node_selector is a table")
+		t.fail("node_selector", selectorFix, "node_selector is a table")
 	} else if s := optional(t, "node_selector", orEmpty(selector)); s != nil && *s != nil {
 		return *s
 	}

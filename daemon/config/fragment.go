@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/BurntSushi/toml"
@@ -87,53 +86,6 @@ func fragment(src Source) (*node, Errors) {
 		}
 		lines[at] = repaired
 	}
-}
-
-// explainSyntax also returns the line as it was likely meant, or "".
-func explainSyntax(line, message string) (*mistake, string) {
-	if len(message) > 200 {
-		message = strings.ToValidUTF8(message[:200], "") + "..."
-	}
-	invalid := func(fix string) *mistake { return bad(fix, "invalid TOML: %s", strings.TrimSuffix(message, ".")) }
-	if strings.Contains(message, "already") {
-		return invalid("keep one of the two, or start a new block between them"), ""
-	}
-	if strings.HasPrefix(line, "```") {
-		return bad("remove the line", "this is a Markdown fence"), "#"
-	}
-	if len(line) > 200 || isTOML(line) {
-		return invalid("check the quotes, commas and brackets here and just above"), ""
-	}
-	if straight := strings.NewReplacer("“", `"`, "”", `"`, "„", `"`, "‘", "'", "’", "'").Replace(line); isTOML(straight) {
-		return bad("write "+strings.TrimSpace(straight), "the quotes are typographic ones"), straight
-	}
-	key, value, isPair := strings.Cut(line, "=")
-	value, _, _ = strings.Cut(value, "#")
-	key, value = strings.TrimSpace(key), strings.TrimSpace(value)
-	switch {
-	case !isPair && strings.Contains(line, ":") && !strings.Contains(line, `"`):
-		return invalid("this is TOML, not YAML: write key = value"), ""
-	case value == "unset":
-		return bad("to leave it unset, remove the line", "%s: unset is not a value", key), "#"
-	case value == "" || strings.ContainsAny(value, `"'{}`):
-		return invalid("check the quotes, commas and brackets here and just above"), ""
-	}
-	fixed := strconv.Quote(value)
-	if lower := strings.ToLower(value); lower == "true" || lower == "false" {
-		fixed = lower
-	} else if inner, isList := strings.CutPrefix(value, "["); isList {
-		words := strings.FieldsFunc(strings.TrimSuffix(inner, "]"), isSeparator)
-		fixed = `["` + strings.Join(words, `", "`) + `"]`
-	}
-	if repaired := key + " = " + fixed; isTOML(repaired) {
-		return bad("write "+repaired, "%s is not a TOML value", value), repaired
-	}
-	return invalid("write key = value, with text in double quotes"), ""
-}
-
-func isTOML(text string) bool {
-	_, err := toml.Decode(text, new(map[string]any))
-	return err == nil
 }
 
 // tree joins what the library decoded with the spots. An id of -1 has no spot, and takes its parent's line.

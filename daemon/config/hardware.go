@@ -10,14 +10,14 @@ import (
 	"github.com/sriovd/sriovd/host/inventory"
 )
 
-// maxVFs is the most that PCI Express can count.
-const maxVFs = 65535
+// pcieVFLimit is the most that PCI Express can count.
+const pcieVFLimit = 65535
 
 func vfCount(s string) (VFCount, *mistake) {
 	if strings.EqualFold(s, "max") {
 		return MaxVFs, nil
 	}
-	n, m := between(0, maxVFs)(s)
+	n, m := between(0, pcieVFLimit)(s)
 	if m != nil {
 		m.fix += `, or "max"`
 	}
@@ -43,7 +43,7 @@ func vfRange(s string) ([]int, *mistake) {
 		first, _ := strconv.Atoi(from) // too large: the largest int
 		last, _ := strconv.Atoi(to)
 		switch {
-		case max(first, last) >= maxVFs:
+		case max(first, last) >= pcieVFLimit:
 			return nil, bad("a PF has at most 65535 VFs, counted from 0", "%s goes beyond 65534", quote(s))
 		case first > last:
 			return nil, bad(fmt.Sprintf(`write "%d-%d"`, last, first), "%s runs backwards", quote(s))

@@ -48,7 +48,7 @@ func checkOwners(path string, files []string, opts ReadOptions) Errors {
 		}
 		if m := othersCanWrite(info, stickyWillDo); m != nil {
 			seen[entry] = true
-			errs = append(errs, Error{File: entry, Cause: m.cause, Fix: m.fix})
+			errs = append(errs, m.in(entry))
 		}
 	}
 	for _, file := range files {

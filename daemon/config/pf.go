@@ -47,7 +47,7 @@ func (m *Match) read(t *table) {
 			t.reject(key, n, bad("add an entry, or remove the key", "is an empty list"))
 		}
 	}
-	m.Count = optional(t, "count", between(1, maxVFs))
+	m.Count = optional(t, "count", between(1, pcieVFLimit))
 	if len(t.keys) == 0 || (len(t.keys) == 1 && t.has("count")) {
 		t.fail("count", `add a key such as match.names = ["ens1f0"]`, "nothing says which PFs to match")
 	}

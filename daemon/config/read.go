@@ -51,7 +51,7 @@ func Read(path string, opts ReadOptions) ([]Source, error) {
 			return nil, append(errs, Error{File: name, Cause: "the config files together are larger than 4 MiB", Fix: "remove those that are not sriovd's"})
 		}
 		if m != nil {
-			errs = append(errs, Error{File: name, Cause: m.cause, Fix: m.fix})
+			errs = append(errs, m.in(name))
 		}
 		sources = append(sources, Source{Name: name, Text: text})
 	}
@@ -73,8 +73,7 @@ func listFiles(path string, opts ReadOptions) (names []string, errs Errors) {
 	}
 	entries, err := os.ReadDir(dir)
 	if err != nil {
-		m := unreadable(dir, err)
-		return names, Errors{{File: dir, Cause: m.cause, Fix: m.fix}}
+		return names, Errors{unreadable(dir, err).in(dir)}
 	}
 	for _, e := range entries {
 		if isDropIn(e.Name()) {

@@ -33,6 +33,9 @@ func (t *table) fail(key, fix, format string, args ...any) {
 	t.report(t.at(key), bad(fix, format, args...))
 }
 
+// hopeless is true for a file that is no config, and so not worth more time.
+func (t *table) hopeless() bool { return len(*t.errs) > 10*maxErrors }
+
 func (t *table) at(key string) *node {
 	if n := t.keys[key]; n != nil {
 		return n
@@ -77,8 +80,7 @@ func (t *table) blocks(key string, read func(*table)) {
 			t.reject(key, n, bad("write [["+sub.path+"]] with its keys below", "must be a block"))
 			continue
 		}
-		// A file that is no config is not worth the time.
-		if len(*t.errs) > 10*maxErrors {
+		if t.hopeless() {
 			return
 		}
 		read(sub)
@@ -88,7 +90,7 @@ func (t *table) blocks(key string, read func(*table)) {
 
 func (t *table) rejectUnknown() {
 	for _, key := range t.names() {
-		if !slices.Contains(t.known, key) && len(*t.errs) <= 10*maxErrors {
+		if !slices.Contains(t.known, key) && !t.hopeless() {
 			t.fail(key, t.hint(key), "unknown key %s", quote(t.prefix+key))
 		}
 	}
@@ -142,7 +144,7 @@ func words[T any](t *table, key string, parse parser[T]) (list []T) {
 		for word := range strings.FieldsFuncSeq(text, isSeparator) {
 			if v, m := parse(word); m == nil {
 				list = append(list, v)
-			} else if len(*t.errs) <= 10*maxErrors {
+			} else if !t.hopeless() {
 				t.reject(key, n, m)
 			}
 		}

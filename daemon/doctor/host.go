@@ -67,7 +67,7 @@ func (e *exam) checkIOMMU(inv *inventory.Inventory, want plan.State) {
 	switch {
 	case inv.IOMMU:
 		e.found(check, OK, "an IOMMU is active", "")
-	case !usesVFIO(want):
+	case !want.UsesVFIO():
 		e.found(check, OK, "no IOMMU is active, and the config needs none: it has no VF on vfio-pci here", "")
 	case off >= 0:
 		e.found(check, Error, detail, fmt.Sprintf("the kernel runs with %s; name that in cmdline_remove", running[off]))
@@ -76,17 +76,6 @@ func (e *exam) checkIOMMU(inv *inventory.Inventory, want plan.State) {
 	default:
 		e.found(check, Error, detail, "enable it in the BIOS (Intel VT-d, AMD-Vi or the SMMU), or give a virtual machine a virtual one")
 	}
-}
-
-func usesVFIO(state plan.State) bool {
-	for _, pf := range state.PFs {
-		for _, vf := range pf.VFs {
-			if vf.Driver != nil && *vf.Driver == inventory.VFIO {
-				return true
-			}
-		}
-	}
-	return false
 }
 
 func (e *exam) checkBootloader(ctx context.Context, inv *inventory.Inventory, want plan.Kernel) {

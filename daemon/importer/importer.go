@@ -14,8 +14,7 @@ import (
 // MaxFileSize is the size of the largest file that Import takes. A cluster's list of policies carries much metadata.
 const MaxFileSize = 8 << 20
 
-// ErrNoPolicy says that the files hold no policy that asks for VFs.
-var ErrNoPolicy = errors.New("no SriovNetworkNodePolicy asks for VFs; export them with kubectl get sriovnetworknodepolicies -A -o yaml")
+var errNoPolicy = errors.New("no SriovNetworkNodePolicy asks for VFs; export them with kubectl get sriovnetworknodepolicies -A -o yaml")
 
 // File is YAML or JSON as it was saved.
 type File struct {
@@ -38,7 +37,7 @@ func Import(files []File, resourcePrefix string) (toml []byte, warnings []string
 		return nil, nil, r.errs
 	}
 	if len(r.policies) == 0 {
-		return nil, r.warnings, ErrNoPolicy
+		return nil, r.warnings, errNoPolicy
 	}
 	// The operator's order: a later policy overrides an earlier one.
 	slices.SortFunc(r.policies, func(a, b *policy) int { return cmp.Or(b.priority-a.priority, strings.Compare(a.name, b.name)) })

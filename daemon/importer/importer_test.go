@@ -67,7 +67,7 @@ func TestInputThatGivesNoConfigIsRefused(t *testing.T) {
 	}
 	for in, want := range map[string]string{
 		"":                                 "the file is empty",
-		"kind: List\nitems: []":            ErrNoPolicy.Error(),
+		"kind: List\nitems: []":            errNoPolicy.Error(),
 		"&a [*a]":                          "nested more than",
 		bomb + "items: *a7":                "more than 1048576 values",
 		strings.Repeat("#", MaxFileSize+1): "larger than 8 MiB",

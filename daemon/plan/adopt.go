@@ -32,7 +32,7 @@ func (p Plan) Adopted(applied State, pending Steps) State {
 func Relearn(inv *inventory.Inventory) BootSettings {
 	settings := BootSettings{ModuleOptions: inv.ModuleOptions}
 	if next := inv.NextBoot; next != nil {
-		running, added, removed := cmdline.Parse(inv.Cmdline), line(next.Added), line(next.Removed)
+		running, added, removed := cmdline.Parse(inv.Cmdline), lineOf(next.Added), lineOf(next.Removed)
 		settings.Cmdline = added.Except(running.Missing(added))
 		settings.CmdlineRemove = notIn(removed, running)
 	}

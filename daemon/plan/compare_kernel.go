@@ -47,19 +47,19 @@ func (c *comparer) compareCmdline() []string {
 	c.iommuComing = lacksIOMMUArg(inv) && len(want.Cmdline.Missing(cmdline.Line{iommuArg})) == 0
 	reasons = append(reasons, c.untry(running)...)
 
-	staged := cmdline.Edit{Add: line(next.Added), Remove: line(next.Removed)}
+	staged := cmdline.Edit{Add: lineOf(next.Added), Remove: lineOf(next.Removed)}
 	same := slices.Equal(edit.Add, staged.Add) && slices.Equal(edit.Remove, staged.Remove)
 	if same && !next.Unfinished && len(unmet(cmdline.Parse(next.Cmdline), want.BootSettings)) == 0 {
 		return reasons
 	}
 	step := Step{
-		Kind: Stage, Target: kernelTarget, vf: wholePF, Action: "cmdline", From: describe(staged), To: describe(edit),
+		Kind: Stage, Target: kernelTarget, vf: wholePF, Action: "cmdline", From: describeEdit(staged), To: describeEdit(edit),
 		Impact: Live, Reason: "only the next boot changes", work: func(w *Work) { w.Cmdline = &edit },
 	}
 	if len(reasons) > 0 {
 		step.Impact, step.Reason = Reboot, "the kernel reads its arguments at boot"
 	}
-	if c.iommuComing && c.Target.usesVFIO() {
+	if c.iommuComing && c.Target.UsesVFIO() {
 		step.Reason += "; vfio-pci implies " + string(iommuArg)
 	}
 	c.plan.Steps = append(c.plan.Steps, step)
@@ -98,7 +98,7 @@ func (c *comparer) untry(running cmdline.Line) (reasons []string) {
 	return reasons
 }
 
-func line(args []string) cmdline.Line {
+func lineOf(args []string) cmdline.Line {
 	var l cmdline.Line
 	for _, arg := range args {
 		l = append(l, cmdline.Arg(arg))
@@ -106,7 +106,7 @@ func line(args []string) cmdline.Line {
 	return l
 }
 
-func describe(edit cmdline.Edit) string {
+func describeEdit(edit cmdline.Edit) string {
 	if len(edit.Remove) == 0 {
 		return edit.Add.String()
 	}
@@ -115,8 +115,8 @@ func describe(edit cmdline.Edit) string {
 
 // compareModuleOptions plans the modprobe.d file, and returns the reasons to reboot.
 func (c *comparer) compareModuleOptions() (reasons []string) {
-	want, have := joined(c.Target.Kernel.ModuleOptions, nil), c.Inventory.ModuleOptions
-	for _, name := range slices.Sorted(maps.Keys(joined(joined(want, have), c.Undo.Tried.ModuleOptions))) {
+	want, have := overlay(c.Target.Kernel.ModuleOptions, nil), c.Inventory.ModuleOptions
+	for _, name := range slices.Sorted(maps.Keys(overlay(overlay(want, have), c.Undo.Tried.ModuleOptions))) {
 		step := Step{
 			Kind: Stage, Target: name, vf: wholePF, Action: "module_options", From: have[name], To: want[name],
 			Impact: Live, Reason: "for the next time that it loads", work: func(w *Work) { w.ModuleOptions = want },
@@ -188,11 +188,11 @@ func (c *comparer) compareModules() {
 }
 
 func (c *comparer) compareSysctls() {
-	target, originals := c.Target.Kernel.Sysctls, joined(c.Originals.Kernel.Sysctls, nil)
+	target, originals := c.Target.Kernel.Sysctls, overlay(c.Originals.Kernel.Sysctls, nil)
 	want, restored := target, map[string]string{}
 	if c.Restore {
 		restored = keysNotIn(originals, target)
-		want = joined(target, restored)
+		want = overlay(target, restored)
 	}
 	mayAppear := len(c.plan.Steps) > 0
 	for _, name := range slices.Sorted(maps.Keys(want)) {
@@ -200,7 +200,7 @@ func (c *comparer) compareSysctls() {
 		have, known := c.Inventory.Sysctls[name]
 		step := Step{
 			Target: name, vf: wholePF, Action: "sysctl", From: have, To: want[name], Impact: Live, Reason: "it takes effect at once", restore: restore,
-			work: func(w *Work) { w.Sysctls = joined(map[string]string{name: want[name]}, w.Sysctls) },
+			work: func(w *Work) { w.Sysctls = overlay(map[string]string{name: want[name]}, w.Sysctls) },
 		}
 		switch {
 		case slices.Contains(c.Inventory.AbsentSysctls, name) && !restore && !mayAppear:
@@ -215,7 +215,7 @@ func (c *comparer) compareSysctls() {
 			step.Reason = "back to its original value"
 		}
 		c.plan.Steps = append(c.plan.Steps, step)
-		originals = joined(originals, map[string]string{name: have})
+		originals = overlay(originals, map[string]string{name: have})
 	}
 	c.plan.Originals.Kernel.Sysctls, c.plan.Remaining.Kernel.Sysctls = originals, keysNotIn(originals, restored)
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"slices"
-	"strings"
 
 	"github.com/sriovd/sriovd/host/change"
 	"github.com/sriovd/sriovd/host/inventory"
@@ -79,10 +78,6 @@ func restorable(vf VF) VF {
 		vf.GUID = nil
 	}
 	return vf
-}
-
-func isZero[T inventory.MAC | inventory.GUID](address T) bool {
-	return strings.Trim(string(address), "0:") == ""
 }
 
 // withIdentity gives an RDMA VF a GUID if it has none. On Ethernet the GUID follows the MAC.

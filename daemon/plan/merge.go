@@ -2,11 +2,8 @@ package plan
 
 import (
 	"cmp"
-	"crypto/sha256"
 	"errors"
 	"fmt"
-	"maps"
-	"net"
 	"slices"
 
 	"github.com/sriovd/sriovd/daemon/config"
@@ -166,22 +163,3 @@ func fitsGroup(want *PF, pf *inventory.PF, group *config.VFGroup, members []int,
 	}
 	return nil
 }
-
-func (vf *VF) onVFIO() bool { return vf.Driver != nil && *vf.Driver == inventory.VFIO }
-
-func stableMAC(pf inventory.MAC, index int) inventory.MAC {
-	return inventory.MAC(stableAddress(pf, index, 6))
-}
-
-func stableGUID(pf inventory.MAC, index int) inventory.GUID {
-	return inventory.GUID(stableAddress(pf, index, 8))
-}
-
-// stableAddress must never change: peers, DHCP servers and switches remember its results.
-func stableAddress(pf inventory.MAC, index, length int) string {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%s/%d", pf, index))
-	sum[0] = sum[0]&^0x01 | 0x02 // unicast, locally administered
-	return net.HardwareAddr(sum[:length]).String()
-}
-
-func indexes(vfs map[int]VF) []int { return slices.Sorted(maps.Keys(vfs)) }

@@ -46,7 +46,7 @@ func (r *resolver) wantedKernel() Kernel {
 // impliesIOMMU stays true once the argument is ours, since it may be why the IOMMU is active.
 func (r *resolver) impliesIOMMU() bool {
 	inv := r.Inventory
-	if inv.CPUVendor != "intel" || !r.goal.State.usesVFIO() {
+	if inv.CPUVendor != "intel" || !r.goal.State.UsesVFIO() {
 		return false
 	}
 	staged := inv.NextBoot != nil && slices.Contains(inv.NextBoot.Added, string(iommuArg))
@@ -55,17 +55,6 @@ func (r *resolver) impliesIOMMU() bool {
 
 func lacksIOMMUArg(inv *inventory.Inventory) bool {
 	return len(cmdline.Parse(inv.Cmdline).Missing(cmdline.Line{iommuArg})) > 0
-}
-
-func (s State) usesVFIO() bool {
-	for _, pf := range s.PFs {
-		for _, vf := range pf.VFs {
-			if vf.onVFIO() {
-				return true
-			}
-		}
-	}
-	return false
 }
 
 // tally collects named values from several blocks.
@@ -100,23 +89,4 @@ func (t tally) result(applied map[string]string) map[string]string {
 		}
 	}
 	return t.values
-}
-
-func union[S ~[]T, T comparable](a, b S) S { return append(slices.Clone(a), notIn(b, a)...) }
-
-func notIn[S ~[]T, T comparable](all, other S) S {
-	return slices.DeleteFunc(slices.Clone(all), func(item T) bool { return slices.Contains(other, item) })
-}
-
-func keysNotIn(all, other map[string]string) map[string]string {
-	left := maps.Clone(all)
-	maps.DeleteFunc(left, func(name, _ string) bool { _, has := other[name]; return has })
-	return left
-}
-
-func joined(a, b map[string]string) map[string]string {
-	all := map[string]string{}
-	maps.Copy(all, b)
-	maps.Copy(all, a)
-	return all
 }

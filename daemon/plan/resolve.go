@@ -179,23 +179,3 @@ func (r *resolver) incumbentsFirst() []*inventory.PF {
 	}
 	return append(incumbents, others...)
 }
-
-// claimAddresses keeps a list of MACs or GUIDs from landing on two PFs.
-func claimAddresses(owners map[string]string, pf *inventory.PF, want PF) error {
-	for _, index := range indexes(want.VFs) {
-		var key, address string
-		switch vf := want.VFs[index]; {
-		case vf.MAC != nil:
-			key, address = keyMAC, string(*vf.MAC)
-		case vf.GUID != nil:
-			key, address = keyGUID, string(*vf.GUID)
-		default:
-			continue
-		}
-		if owner, taken := owners[address]; taken {
-			return fmt.Errorf("VF %d would get %s, which a VF of %s has; a list of addresses is for one PF, so narrow the match or use %s = \"stable\"", index, address, owner, key)
-		}
-		owners[address] = pf.Name
-	}
-	return nil
-}

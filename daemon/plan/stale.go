@@ -89,7 +89,7 @@ func (r *resolver) keepKernelLeftovers(want Kernel) Kernel {
 		Sysctls: keysNotIn(applied.Sysctls, want.Sysctls),
 		Modules: notIn(applied.Modules, want.Modules),
 	}
-	names := slices.Concat(texts(left.Cmdline), slices.Sorted(maps.Keys(left.Sysctls)), left.Modules)
+	names := slices.Concat(left.Cmdline.Strings(), slices.Sorted(maps.Keys(left.Sysctls)), left.Modules)
 	for _, pattern := range left.CmdlineRemove {
 		names = append(names, "the removal of "+string(pattern))
 	}
@@ -105,16 +105,8 @@ func (r *resolver) keepKernelLeftovers(want Kernel) Kernel {
 		want.Cmdline = slices.Concat(want.Cmdline, left.Cmdline)
 	}
 	want.CmdlineRemove = union(want.CmdlineRemove, left.CmdlineRemove)
-	want.ModuleOptions = joined(want.ModuleOptions, left.ModuleOptions)
-	want.Sysctls = joined(want.Sysctls, left.Sysctls)
+	want.ModuleOptions = overlay(want.ModuleOptions, left.ModuleOptions)
+	want.Sysctls = overlay(want.Sysctls, left.Sysctls)
 	want.Modules = union(want.Modules, left.Modules)
 	return want
-}
-
-func texts[S ~[]T, T ~string](items S) []string {
-	out := make([]string, len(items))
-	for i, item := range items {
-		out[i] = string(item)
-	}
-	return out
 }

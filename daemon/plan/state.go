@@ -51,6 +51,10 @@ type VF struct {
 	ForHost bool   `json:"for_host,omitempty"`
 }
 
+func (vf *VF) onVFIO() bool { return vf.Driver != nil && *vf.Driver == inventory.VFIO }
+
+func indexes(vfs map[int]VF) []int { return slices.Sorted(maps.Keys(vfs)) }
+
 // Offer is how a VF is offered to kubelet.
 type Offer struct {
 	Resource        string `json:"resource"`
@@ -81,6 +85,18 @@ func (s State) Equal(other State) bool { return fingerprint(s) == fingerprint(ot
 
 // Addresses lists the state's PFs in order.
 func (s State) Addresses() []inventory.PFAddress { return slices.Sorted(maps.Keys(s.PFs)) }
+
+// UsesVFIO reports whether any VF is on vfio-pci.
+func (s State) UsesVFIO() bool {
+	for _, pf := range s.PFs {
+		for _, vf := range pf.VFs {
+			if vf.onVFIO() {
+				return true
+			}
+		}
+	}
+	return false
+}
 
 // Follow moves the records of cards that the firmware has given other addresses.
 func (s State) Follow(inv *inventory.Inventory) State {

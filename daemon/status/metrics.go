@@ -22,7 +22,7 @@ func collect(s Status, clock clock.PassiveClock, out chan<- prometheus.Metric) {
 	gauge := func(name, help string, value int, labels prometheus.Labels) {
 		emit(prometheus.GaugeValue, name, help, float64(value), labels)
 	}
-	for _, phase := range Phases() {
+	for _, phase := range phases() {
 		gauge("sriovd_phase", "1 for the phase that the node is in.", oneIf(phase == s.Phase), prometheus.Labels{"phase": string(phase)})
 	}
 	emit(prometheus.GaugeValue, "sriovd_phase_duration_seconds", "Time in the present phase.", clock.Since(s.Since).Seconds(), nil)

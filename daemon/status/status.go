@@ -24,8 +24,8 @@ const (
 	Failed    Phase = "Failed"
 )
 
-// Phases lists them in the order of an operation.
-func Phases() []Phase {
+// phases lists them in the order of an operation.
+func phases() []Phase {
 	return []Phase{Idle, Waiting, Draining, Applying, Rebooting, Verifying, Failed}
 }
 
