@@ -1,6 +1,7 @@
 package host
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -110,8 +111,12 @@ func (w *pfWork) prepare(vf *vfWork, now kernel.VF) error {
 		}
 	}
 	for _, s := range settings {
+		err := w.set(vf, s)
+		if errors.Is(err, ErrInUse) {
+			return err
+		}
 		// A refusal must not leave the VF without a driver.
-		w.fail(w.refused(fmt.Sprintf("%s for VF %d", s.text, vf.Index), w.set(vf, s)))
+		w.fail(w.refused(fmt.Sprintf("%s for VF %d", s.text, vf.Index), err))
 	}
 	return w.setOverride(vf)
 }

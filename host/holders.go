@@ -41,7 +41,10 @@ func (h holders) of(vf inventory.VFAddress, driver string) (*holder, error) {
 		}
 		return new(h.opener(vf)), nil
 	case isUIO(driver):
-		devices, _ := h.kernel.ReadDir(devicePath(vf, "uio"))
+		devices, err := h.kernel.ReadDir(devicePath(vf, "uio"))
+		if err != nil {
+			return nil, err
+		}
 		for _, device := range devices {
 			if held, ok := h.openers()["/dev/"+device]; ok {
 				return &held, nil

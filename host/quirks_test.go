@@ -4,11 +4,13 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"k8s.io/utils/clock"
 
 	"github.com/sriovd/sriovd/host"
+	"github.com/sriovd/sriovd/host/inventory"
 	"github.com/sriovd/sriovd/host/kernel"
 	"github.com/sriovd/sriovd/test/sim"
 )
@@ -28,6 +30,26 @@ func TestAVFThatTheKernelLeavesOutIsUnknownAndShiftsNoOther(t *testing.T) {
 	vfs := observe(t, host.New(resetting{m}, clock.RealClock{}, slog.New(slog.DiscardHandler))).PFs[0].VFs
 	if vfs[1].VLAN != nil || vfs[2].VLAN == nil || *vfs[2].VLAN != 22 {
 		t.Errorf("got %+v", vfs)
+	}
+}
+
+// takenWhileBusy is a machine whose driver puts off a change of trust, while a pod takes the VF.
+type takenWhileBusy struct{ *sim.Machine }
+
+func (m takenWhileBusy) SetVFTrust(_, vf int, _ bool) error {
+	if err := m.HoldVF(first, vf, sim.Holder{Pod: "a/b"}); err != nil {
+		return err
+	}
+	return syscall.EAGAIN
+}
+
+func TestPromiseInUseAVFTakenDuringAWaitGetsNoFurtherSetting(t *testing.T) {
+	m, _ := machine(sim.ICE)
+	m.CreateVFs(first, 1)
+	h := host.New(takenWhileBusy{m}, clock.RealClock{}, slog.New(slog.DiscardHandler))
+	is(t, apply(t, h, oneVF(0, inventory.VFAttrs{Trust: new(true), VLAN: new(7)})), host.ErrInUse)
+	if vlan := m.PF(first).VFs[0].VLAN.ID; vlan != 0 {
+		t.Errorf("the pod's VF got VLAN %d", vlan)
 	}
 }
 

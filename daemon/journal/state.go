@@ -67,8 +67,9 @@ type Operation struct {
 	Hash   string     `json:"hash"`
 	// Absent lists the PFs that were missing to begin with, which verifying does not wait for.
 	Absent []inventory.PFAddress `json:"absent,omitempty"`
-	// Admitted is the widest drain that has passed the gates.
+	// Admitted is the widest drain that has passed the gates, and Drained the widest that has ended under the present cordon.
 	Admitted plan.Scope `json:"admitted,omitempty"`
+	Drained  plan.Scope `json:"drained,omitempty"`
 
 	// Cordoned and PoolPaused are set from before the write until it is surely undone.
 	Cordoned   bool `json:"cordoned,omitempty"`
