@@ -127,7 +127,10 @@ func TestTheWayToTheRootFileSystemIsNotRemoved(t *testing.T) {
 		failsWith(t, h.loader().Stage(t.Context(), edit("", "root=/dev/vda1")), "root file system")
 		equal(t, "files", h.files(), files)
 	})
-	h := newHost(t, bootloaders.Grubby("rd.lvm.lv=os/root rd.lvm.lv=os/swap"))
+	h := newHost(t, bootloaders.Grubby("rd.lvm.lv=os/root rd.lvm.lv=os/swap rd.luks.uuid=a rd.luks.uuid=b"))
+	for _, oneOfTwo := range []string{"rd.lvm.lv=os/root", "rd.luks.uuid=a"} {
+		failsWith(t, h.loader().Stage(t.Context(), edit("", oneOfTwo)), "without "+oneOfTwo)
+	}
 	h.stage(edit("", "rd.lvm.lv=os/swap"))
 	failsWith(t, h.loader().Stage(t.Context(), edit("", "rd.lvm.lv=os/root rd.lvm.lv=os/swap")), "root file system")
 }

@@ -6,8 +6,11 @@ package bootloader
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
+	"path"
+	"slices"
 	"strings"
 
 	"github.com/sriovd/sriovd/host/cmdline"
@@ -68,6 +71,10 @@ func (l *Loader) Edited() bool { return l.seam.Exists(dropInPath) || l.seam.Exis
 // Read says what the next boot will get. It changes nothing.
 func (l *Loader) Read(ctx context.Context) (inventory.NextBoot, error) {
 	kind, loader := l.choose()
+	if kind == None && l.kind != None && l.Edited() {
+		// Reporting no edit would pass for an undo.
+		return inventory.NextBoot{Bootloader: kind}, errors.New("the bootloader whose arguments sriovd has changed is not to be found; check that /boot is mounted")
+	}
 	v, err := loader.look(ctx)
 	if err != nil {
 		return inventory.NextBoot{Bootloader: kind}, fmt.Errorf("bootloader %s: %w", kind, err)
@@ -120,11 +127,14 @@ func stage(ctx context.Context, kind string, loader backend, edit cmdline.Edit) 
 }
 
 // keepsRoot refuses to take away a way to the root file system: a machine that does not boot cannot roll back.
+// The line does not say which of several volumes is the root's, so only one named for swap may go.
 func keepsRoot(base cmdline.Line, edit cmdline.Edit) error {
 	result := base.Apply(edit)
-	for _, name := range (cmdline.Line{"root", "rootflags", "rd.lvm.lv", "rd.luks.uuid", "rd.luks.name", "rd.md.uuid", "cryptdevice", "netroot"}) {
-		if had := base.Matching(cmdline.Line{name}); len(had) > 0 && len(result.Matching(cmdline.Line{name})) == 0 {
-			return fmt.Errorf("without %s the machine may not find its root file system; take %s out of cmdline_remove, and remove it by hand if you are sure", had, name)
+	for _, arg := range base.Matching(cmdline.Line{"root", "rootflags", "rd.lvm.lv", "rd.luks.uuid", "rd.luks.name", "rd.md.uuid", "cryptdevice", "netroot"}) {
+		value, _ := arg.Value()
+		swap := arg.Name() == "rd.lvm.lv" && strings.Contains(path.Base(value), "swap")
+		if !swap && !slices.ContainsFunc(result, arg.Same) {
+			return fmt.Errorf("without %s the machine may not find its root file system; take it out of cmdline_remove, and remove it by hand if you are sure", arg)
 		}
 	}
 	return nil
