@@ -16,7 +16,7 @@ const reloadLimit = 10 * time.Second
 
 // udevRules finds a VF through its PF, so the rules hold before any VF exists and
 // need no helper program. A VF that returns from a pod causes a move event.
-// NetworkManager reads NM_UNMANAGED; networkd reads ID_NET_MANAGED_BY, since systemd 255.
+// NetworkManager reads NM_UNMANAGED; networkd reads ID_NET_MANAGED_BY, before systemd 255 through 00-sriovd.network.
 func udevRules(unmanaged map[inventory.PFAddress][]int) (string, error) {
 	if len(unmanaged) == 0 {
 		return "", nil

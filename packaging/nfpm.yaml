@@ -46,6 +46,7 @@ contents:
   - {src: root/usr/bin/sriovd, dst: /usr/bin/sriovd}
   - {src: root/usr/lib/systemd/system/*, dst: /usr/lib/systemd/system/}
   - {src: root/usr/lib/systemd/system-preset/*, dst: /usr/lib/systemd/system-preset/}
+  - {src: root/usr/lib/systemd/network/*, dst: /usr/lib/systemd/network/}
   - {src: root/usr/share/bash-completion/completions/*, dst: /usr/share/bash-completion/completions/}
   - {src: root/usr/share/fish/vendor_completions.d/*, dst: /usr/share/fish/vendor_completions.d/}
   - {src: root/usr/share/sriovd/*, dst: /usr/share/sriovd/}

@@ -40,7 +40,7 @@ func TestPackages(t *testing.T) {
 			need(t, "dpkg-deb:dpkg", "rpm")
 			for _, listing := range []string{run(t, "", "dpkg-deb", "--contents", deb), run(t, "", "rpm", "-qlp", rpm), run(t, "", "tar", "-tf", binary+".tar.gz")} {
 				for _, file := range []string{
-					"bin/sriovd", "system/sriovd.service", "system/sriovd-wait.service", "system-preset/80-sriovd.preset", "man8/sriovd.8.gz",
+					"bin/sriovd", "system/sriovd.service", "system/sriovd-wait.service", "system-preset/80-sriovd.preset", "network/00-sriovd.network", "man8/sriovd.8.gz",
 					"man8/sriovd-render-ignition.8.gz", "completions/sriovd", "_sriovd", "sriovd.fish", "config.toml.example", "rbac.yaml", "rbac-openshift.yaml",
 				} {
 					if !strings.Contains(listing, "/"+file+"\n") && !strings.HasPrefix(listing, file+"\n") {

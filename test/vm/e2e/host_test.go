@@ -130,3 +130,17 @@ func TestNetworkManagerLeavesAReturnedVFAlone(t *testing.T) {
 	n.expect("nmcli -g GENERAL.STATE device show "+ours, `\(unmanaged\)`)
 	n.expect("udevadm info -q property /sys/class/net/"+ours, "NM_UNMANAGED=1")
 }
+
+func TestNetworkdLeavesOurVFsAlone(t *testing.T) {
+	n := sharedNode(t)
+	n.undo("systemctl stop systemd-networkd.socket systemd-networkd; rm /run/systemd/network/50-vfs.network; echo 0 >/sys/class/net/enp4s0/device/sriov_numvfs")
+	n.put("/run/systemd/network/50-vfs.network", "[Match]\nDriver=igbvf\n[Network]\nLinkLocalAddressing=no\nIPv6AcceptRA=no\n")
+	n.sh("ip link set enp4s0 up; echo 1 >/sys/class/net/enp4s0/device/sriov_numvfs; udevadm settle; systemctl start systemd-networkd")
+	stateOf := func(card int) string {
+		return "cat /run/systemd/netif/links/$(cat /sys/class/net/" + linkOf(card, 0) + "/ifindex)"
+	}
+	// A VF that is not sriovd's shows what would happen.
+	n.until(stateOf(4) + " | grep NETWORK_FILE=/run/systemd/network/50-vfs.network")
+	n.until(stateOf(1) + " | grep -E '^ADMIN_STATE=(unmanaged|config)'")
+	n.expect(stateOf(1), "ADMIN_STATE=unmanaged")
+}
