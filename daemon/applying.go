@@ -1,23 +1,13 @@
 package daemon
 
 import (
-	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/sriovd/sriovd/daemon/journal"
 	"github.com/sriovd/sriovd/daemon/plan"
 	"github.com/sriovd/sriovd/daemon/status"
-	"github.com/sriovd/sriovd/host"
 	"github.com/sriovd/sriovd/kube"
-)
-
-const (
-	// maxAttempts is how often steps are tried before the operation fails.
-	maxAttempts = 3
-	// firstRetry is the pause after a failed attempt. It doubles.
-	firstRetry = time.Second
 )
 
 func (t *turn) applying() outcome {
@@ -68,15 +58,22 @@ func (t *turn) goesBackUnasked() bool {
 	if !op.GoingBack() || op.Local || scope > op.Admitted || t.state().HandsOff != "" {
 		return false
 	}
-	if scope > plan.Nobody && !op.Cordoned {
-		// Nothing was drained, so only a kubelet that runs no pods will do.
-		kubelet, err := t.kubelet()
-		return err == nil && kubelet.Failing
+	if scope == plan.Nobody || (op.Cordoned && scope <= op.Drained) {
+		return t.outOfTouch()
 	}
+	// The drain has not ended, so pods may still be at work, unless this node's own trouble has stopped them.
+	if kubelet, err := t.kubelet(); err == nil && kubelet.Failing {
+		return true
+	}
+	return op.Cordoned && op.Failure != nil && t.outOfTouch() && t.verifyClockRuns()
+}
+
+// outOfTouch is true if the API is away, or does not have this node Ready in this boot.
+func (t *turn) outOfTouch() bool {
 	if o := t.offline(); o != nil {
 		return !o.passing
 	}
-	return !t.view.Node.Ready || t.view.Node.BootID != t.inventory.BootID
+	return !t.readyInThisBoot()
 }
 
 // confirm checks, past every cache, that the steps are safe at this moment. It returns nil if they are.
@@ -90,7 +87,7 @@ func (t *turn) confirm() *outcome {
 		return t.closedGate(steps, true)
 	case t.goesBackUnasked():
 		if held := inUse(steps); len(held) > 0 && (!steps.Has(plan.Restart) || !t.rebootsItself()) {
-			return new(t.waitFor(status.VFHeld, plan.InUse(held[0])).after(holderRecheck))
+			return new(t.waitFor(status.VFHeld, plan.WhoHolds(held[0])).after(holderRecheck))
 		}
 		return nil
 	}
@@ -119,7 +116,7 @@ func (t *turn) confirm() *outcome {
 	case node.Cordon == kube.CordonNone:
 		return t.stepBack("the node is not cordoned")
 	case len(inUse(steps)) > 0:
-		return t.stepBack(plan.InUse(inUse(steps)[0]))
+		return t.stepBack(plan.WhoHolds(inUse(steps)[0]))
 	}
 	pods, err := t.cluster.pods.List(t.requests())
 	if err != nil {
@@ -129,81 +126,4 @@ func (t *turn) confirm() *outcome {
 		return t.stepBack(fmt.Sprintf("pod %s has come since the drain", victims[0]))
 	}
 	return nil
-}
-
-// carryOut announces some of the operation's steps and starts them, or fails the operation if they have been tried enough.
-func (t *turn) carryOut(steps plan.Steps) outcome {
-	if t.op().LastError == "" && allNew(steps, t.phase.done) {
-		t.note("", func(op *journal.Operation) { op.Attempts = 0 })
-	}
-	op := t.op()
-	switch {
-	case op.Attempts >= maxAttempts && op.LastError != "":
-		return t.fail(status.StepRefused, op.LastError)
-	case op.Attempts >= maxAttempts:
-		return t.fail(status.StepRefused, fmt.Sprintf("%s does not hold after %d tries; something else may be setting it", steps.Summary(), op.Attempts))
-	case op.LastError != "" && t.now.Before(t.phase.notBefore):
-		return t.waitFor(status.Retrying, op.LastError).after(t.phase.notBefore.Sub(t.now))
-	}
-	staging := steps.Has(plan.Stage)
-	intent := func(s *journal.State) {
-		op := s.Operation
-		if staging {
-			if op.Target.Kernel.Key() != s.Applied.Kernel.Key() {
-				op.Staged = &op.Target.Kernel.BootSettings
-			}
-			return
-		}
-		s.Originals, op.Touched = t.plan.Originals, true
-		for _, address := range steps.PFs() {
-			if !slices.Contains(op.Undo.PFs, address) {
-				op.Undo.PFs = append(slices.Clone(op.Undo.PFs), address)
-			}
-		}
-		op.HostUse = op.HostUse || slices.ContainsFunc(steps, func(step plan.Step) bool { return step.HostUse })
-		s.PluginRestartDue = s.PluginRestartDue || t.changesOtherPluginsVFs(steps)
-	}
-	message := "changing " + steps.Summary()
-	if !staging && (t.booting || op.GoingBack()) {
-		// A disk that is full must not keep a node from its VFs, or from its way back.
-		t.journal.Note(message, intent)
-	} else if err := t.journal.Commit(message, intent); err != nil {
-		if !op.Touched && op.Failure == nil && !t.booting {
-			return t.standDown(err.Error())
-		}
-		return t.unwritable(err)
-	}
-	reason := status.Programming
-	if staging {
-		reason = status.Staging
-	}
-	return t.attempt(t.waitFor(reason, steps.Summary()), steps, t.plan)
-}
-
-// allNew is true for work that has only turned up since, such as for a PF that came late.
-func allNew(steps, done plan.Steps) bool {
-	return len(done) > 0 && len(steps.Without(done)) == len(steps)
-}
-
-// attempt runs steps of the operation, and keeps count.
-func (t *turn) attempt(showing outcome, steps plan.Steps, of plan.Plan) outcome {
-	d, whole := t.daemon, len(steps) == len(of.Steps.Of(plan.Program, plan.AfterRestart)) && !steps.Has(plan.Stage)
-	return t.startSteps(showing, steps, t.op().Target, func(err error) {
-		if errors.Is(err, host.ErrInUse) {
-			d.phase.notBefore = d.Clock.Now().Add(firstRetry)
-			d.note("", func(op *journal.Operation) { op.LastError = oneLine(err) })
-			return // a holder is to be waited for, and is no refusal
-		}
-		if err == nil {
-			d.phase.done = append(d.phase.done, steps...)
-		}
-		d.phase.notBefore = d.Clock.Now().Add(backoff(firstRetry, d.op().Attempts, resync))
-		d.journal.Note("", func(s *journal.State) {
-			s.Operation.Attempts++
-			s.Operation.LastError = oneLine(err)
-			if err == nil && whole {
-				s.Originals = of.Remaining
-			}
-		})
-	})
 }

@@ -98,7 +98,7 @@ func (t *turn) bootStep() outcome {
 		if problems := t.problems(); len(problems) > 0 {
 			trouble = firstOf(problems)
 		} else {
-			trouble = unmetBootSettings(steps)
+			trouble = rebootCause(steps)
 		}
 	}
 	if o := t.holdKubelet(t.plan, trouble); o != nil {
@@ -178,7 +178,7 @@ func (t *turn) restore() outcome {
 			}
 		})
 	}
-	trouble := unmetBootSettings(t.kept.Steps)
+	trouble := rebootCause(t.kept.Steps)
 	switch op := t.op(); {
 	case len(steps) > 0 && t.boot.err != nil:
 		trouble = oneLine(t.boot.err)
@@ -195,13 +195,6 @@ func (t *turn) restore() outcome {
 		return *o
 	}
 	return proceed()
-}
-
-func unmetBootSettings(steps plan.Steps) string {
-	for _, step := range steps.Of(plan.Restart) {
-		return step.Reason
-	}
-	return ""
 }
 
 // holdKubelet waits for what is missing, and then does as on_failure says. It returns nil once boot is over.
@@ -221,8 +214,11 @@ func (t *turn) holdKubelet(p plan.Plan, trouble string) *outcome {
 		if !t.boot.held {
 			t.boot.held, t.boot.begun = true, t.goal.Intent
 		}
-		return &outcome{phase: status.Failed, reason: status.BootHeld,
-			message: "kubelet is held: " + trouble + `; fix the cause or the config, or set boot.on_failure = "continue"`}
+		remedy := `fix the cause or the config, or set boot.on_failure = "continue"`
+		if !t.op().UnderWay() && t.settings.Hash != t.state().AppliedHash {
+			remedy = fmt.Sprintf("config %s has not passed its gates, and `sriovd retry` applies it without them; or %s", t.settings.Hash, remedy)
+		}
+		return &outcome{phase: status.Failed, reason: status.BootHeld, message: "kubelet is held: " + trouble + "; " + remedy}
 	}
 	if trouble != "" {
 		t.log().Error("letting kubelet start, although " + trouble)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -183,4 +184,41 @@ func TestAHostWithoutAConfigIsLeftAlone(t *testing.T) {
 	}
 	kt.Must(t, m.WriteConfig(m.toml([]string{vfs(2)})))
 	m.until("it has noticed the file by itself", func() bool { return m.vfCount() == 2 })
+}
+
+func TestARetryGivesAHeldBootTheConfigThatWasWaiting(t *testing.T) {
+	hold := `boot.on_failure = "hold"`
+	m := newFleet(t).boot(hold, vfs(2))
+	m.annotate("sriovd.io/paused", "true")
+	m.configure(hold, vfs(0))
+	m.reaches(status.Waiting, status.Paused)
+	m.Machine.StarveMMIO("enp1s0", true)
+	m.Reboot()
+	mentions(t, m.reaches(status.Failed, status.BootHeld), m.hash, "sriovd retry")
+	m.nextKubeletStart(func() { kt.Must(t, daemon.Retry(m.Options())); m.Reload() })
+	m.settles()
+}
+
+func TestPromiseNoRebootLoopALatePFThatCrashesAFirstBootIsGivenUp(t *testing.T) {
+	m := newFleet(t).add(node.Options{}, `boot.timeout = "1h"`, vfs(2, "match.count = 1"))
+	var crashes atomic.Int32
+	m.SetHook(func(effect string, do func() error) error {
+		if !strings.Contains(effect, "sriov_numvfs") {
+			return do()
+		}
+		m.PowerCut()
+		m.Machine.Unplug("enp1s0")
+		crashes.Add(1)
+		return sim.ErrKilled
+	})
+	m.Machine.Unplug("enp1s0")
+	m.PowerOn()
+	m.until("kubelet starts", func() bool {
+		if m.Status().Reason == status.PFMissing {
+			m.Machine.Replug("enp1s0")
+		}
+		return len(m.KubeletStarts()) > 0 || crashes.Load() > 5
+	})
+	equal(t, "crashes", crashes.Load(), 3)
+	m.reaches(status.Failed, status.HostCrashed)
 }

@@ -1,9 +1,12 @@
 package daemon_test
 
 import (
+	"fmt"
 	"syscall"
 	"testing"
 	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/sriovd/sriovd/daemon"
 	"github.com/sriovd/sriovd/daemon/status"
@@ -148,8 +151,7 @@ func TestPromiseMissingIsNotZeroANodeThatRegistersAgainKeepsItsVFsAndSlot(t *tes
 	m := f.add(node.Options{Labels: map[string]string{"fast": "yes"}}, `kubernetes.initial_labels = { fast = "yes" }`, selected(2))
 	m.PowerOn()
 	m.settles()
-	m.Kubelet().SetReady(false)
-	m.until("it is not Ready", func() bool { return !m.ready() })
+	m.goNotReady()
 	m.configure(selected(3))
 	m.reaches(status.Verifying, status.NodeNotReady)
 	generation, lease := m.generation(), f.leases()[0].UID
@@ -162,15 +164,6 @@ func TestPromiseMissingIsNotZeroANodeThatRegistersAgainKeepsItsVFsAndSlot(t *tes
 	m.Kubelet().SetReady(true)
 	m.settles()
 	equal(t, "generation", m.generation(), generation)
-}
-
-func (m *member) ready() bool {
-	for _, condition := range m.object().Status.Conditions {
-		if condition.Type == "Ready" {
-			return condition.Status == "True"
-		}
-	}
-	return false
 }
 
 func TestPoolsByLabelHaveASlotEach(t *testing.T) {
@@ -193,7 +186,7 @@ func TestPromiseResumeANewNamespaceLeavesNoLeaseInTheOld(t *testing.T) {
 
 func TestPromiseBudgetARevertDoesNotExcuseAPFThatWentAfterTheChange(t *testing.T) {
 	m := newFleet(t).boot(vfs(2))
-	m.Kubelet().SetReady(false)
+	m.goNotReady()
 	m.configure(vfs(3))
 	m.reaches(status.Verifying, status.NodeNotReady)
 	m.Machine.UnloadDriver("igb")
@@ -206,4 +199,16 @@ func TestPromiseBudgetARevertDoesNotExcuseAPFThatWentAfterTheChange(t *testing.T
 	m.Machine.LoadDriver("igb")
 	m.settles()
 	equal(t, "VFs", m.vfCount(), 2)
+}
+
+func TestAWaiterMovesOnFromANamespaceThatItMayNoLongerRead(t *testing.T) {
+	f := newFleet(t)
+	f.stuckInDrain(waitForever)
+	m, next := f.queues(), f.namespace+"-next"
+	m.StopDaemon()
+	f.grant(next)
+	kt.Must(t, rig.Kubectl.RbacV1().RoleBindings(f.namespace).DeleteCollection(t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}))
+	m.configure(fmt.Sprintf("kubernetes.namespace = %q", next), vfs(5))
+	m.StartDaemon()
+	m.until("it has its VFs", func() bool { return m.vfCount() == 5 })
 }

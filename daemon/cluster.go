@@ -19,7 +19,8 @@ import (
 const (
 	// requestBudget bounds all the requests of one turn, so that a connection that hangs cannot starve the watchdog.
 	requestBudget = 15 * time.Second
-	// apiRetryLimit caps the pause after failed requests.
+	// firstAPIRetry is the pause after a failed request. It doubles up to apiRetryLimit.
+	firstAPIRetry = 250 * time.Millisecond
 	apiRetryLimit = 30 * time.Second
 )
 
@@ -39,6 +40,10 @@ type cluster struct {
 	failures int
 	// swept is set while no MachineConfigPool can be paused for a holder that is gone.
 	swept bool
+}
+
+func (c *cluster) retryPause() time.Duration {
+	return backoff(firstAPIRetry, c.failures, apiRetryLimit)
 }
 
 // connect returns the cluster, and starts anew if its settings have changed. It does not wait.
@@ -111,13 +116,9 @@ func (t *turn) unreachable(err error) outcome {
 func (t *turn) requestFailed(err error) outcome {
 	t.requestErr = err
 	o := t.unreachable(err)
-	o.again = backoff(250*time.Millisecond, t.cluster.failures, apiRetryLimit)
+	o.again = t.cluster.retryPause()
 	o.passing = apierrors.IsConflict(err)
 	return o
-}
-
-func backoff(first time.Duration, failures int, limit time.Duration) time.Duration {
-	return min(first<<min(failures, 16), limit)
 }
 
 // tend does the chores that belong to no phase.

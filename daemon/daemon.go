@@ -72,6 +72,8 @@ type daemon struct {
 
 	// resumable is set while the journal on disk may hold an operation that a boot would go on with.
 	resumable bool
+	// filesWritten is what ensureFiles last wrote.
+	filesWritten string
 
 	config   configured
 	cluster  *cluster

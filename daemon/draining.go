@@ -25,8 +25,7 @@ func (t *turn) draining() outcome {
 		t.withdraw(steps)
 	}
 	if !op.Touched && op.Failure == nil {
-		sure, _ := t.sightDrift()
-		if o := t.repair(sure); o != nil {
+		if o := t.repairDrift(); o != nil {
 			return *o
 		}
 	}
@@ -50,7 +49,7 @@ func (t *turn) draining() outcome {
 			}
 		}
 	}
-	return t.enter(status.Applying, "drained")
+	return t.enter(status.Applying, "drained", func(op *journal.Operation) { op.Drained = max(op.Drained, t.scope(steps)) })
 }
 
 // readmit checks gates and slot again, and widens the drain if the plan has grown. It returns nil to go on.
@@ -107,7 +106,7 @@ func (t *turn) cordon() *outcome {
 	if t.view.Node.Cordon != kube.CordonNone && t.op().Cordoned {
 		return nil
 	}
-	if o := t.announce("cordoning", func(op *journal.Operation) { op.Cordoned = true }); o != nil {
+	if o := t.announce("cordoning", func(op *journal.Operation) { op.Cordoned, op.Drained = true, plan.Nobody }); o != nil {
 		return o
 	}
 	if t.view.Node.Cordon == kube.CordonNone {
@@ -128,9 +127,9 @@ func (t *turn) evict() *outcome {
 	}
 	rules := t.settings.Drain
 	left := t.timeLeft(rules.Timeout, true)
-	method := drain.Evict
+	method := drain.ByEviction
 	if rules.Delete || (left <= 0 && rules.OnTimeout == config.Force) {
-		method = drain.Delete
+		method = drain.ByDeletion
 	}
 	report := t.cluster.drainer.Step(t.requests(), victims, method)
 	for _, pod := range report.Removed {
@@ -144,7 +143,7 @@ func (t *turn) evict() *outcome {
 			t.phase.counting = time.Time{}
 		}
 	case len(held) > 0:
-		o = t.waitFor(status.VFHeld, plan.InUse(held[0])).after(time.Second)
+		o = t.waitFor(status.VFHeld, plan.WhoHolds(held[0])).after(time.Second)
 	default:
 		// The server says that they are gone, and the watch is about to.
 		o.message, o.passing, o.again = "the last pods are going", true, time.Second
@@ -173,28 +172,4 @@ func (t *turn) yield(cause string) outcome {
 			"the drain timed out (%s); trying again at %s UTC, or on `sriovd retry`", cause, until.UTC().Format(time.TimeOnly))}
 	})
 	return t.standDown("the drain timed out")
-}
-
-// timeLeft counts the time since the last turn against the phase's timeout, if it runs.
-// Time that the daemon did not see, or saw without the API, is not counted.
-func (t *turn) timeLeft(timeout time.Duration, runs bool) time.Duration {
-	if runs {
-		if !t.counted.IsZero() {
-			t.phase.elapsed += t.now.Sub(t.counted)
-		}
-		t.phase.counting = t.now
-	}
-	total := t.op().Elapsed + t.phase.elapsed
-	if t.phase.elapsed >= time.Minute && t.op().Elapsed < timeout {
-		t.phase.elapsed = 0
-		t.note("", func(op *journal.Operation) { op.Elapsed = total })
-	}
-	return timeout - total
-}
-
-func roughly(d time.Duration) string {
-	if d < time.Minute {
-		return d.Round(time.Second).String()
-	}
-	return fmt.Sprintf("%dm", d.Round(time.Minute)/time.Minute)
 }

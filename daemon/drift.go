@@ -66,6 +66,12 @@ func (t *turn) repairable(drift plan.Steps) plan.Steps {
 	return drift.Live().Of(plan.Program, plan.Stage)
 }
 
+// repairDrift is repair for a phase that has no other use for the drift.
+func (t *turn) repairDrift() *outcome {
+	sure, _ := t.sightDrift()
+	return t.repair(sure)
+}
+
 // repair starts on the drift that it may put right now. It returns nil if there is none.
 func (t *turn) repair(drift plan.Steps) *outcome {
 	w, steps := &t.drift, t.repairable(drift)

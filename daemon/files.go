@@ -14,11 +14,11 @@ import (
 func (t *turn) ensureFiles(showing outcome) {
 	d, rules, units := t.daemon, t.state().Applied.Unmanaged(), t.settings.Kubernetes.KubeletUnits
 	wanted := fmt.Sprint(rules, units)
-	if wanted == t.report.files {
+	if wanted == t.filesWritten {
 		return
 	}
-	t.report.files = wanted
-	t.start(showing, func(ctx context.Context, _ func(string)) error {
+	t.filesWritten = wanted
+	t.startJob(showing, func(ctx context.Context, _ func(string)) error {
 		return errors.Join(d.host.Apply(ctx, change.Set{Unmanaged: rules}, func(string) {}), d.orderBefore(units))
 	}, func(err error) {
 		if err != nil {

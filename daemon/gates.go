@@ -61,7 +61,7 @@ func (t *turn) blind(steps plan.Steps) *outcome {
 func (t *turn) closedGate(steps plan.Steps, exempt bool) *outcome {
 	if t.alone() {
 		if held := inUse(steps); len(held) > 0 {
-			return new(t.waitFor(status.VFHeld, plan.InUse(held[0])+"; stop it or take the VF from it").after(holderRecheck))
+			return new(t.waitFor(status.VFHeld, plan.WhoHolds(held[0])+"; stop it or take the VF from it").after(holderRecheck))
 		}
 		return nil
 	}

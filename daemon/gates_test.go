@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sriovd/sriovd/daemon/journal"
 	"github.com/sriovd/sriovd/daemon/status"
 	"github.com/sriovd/sriovd/packaging"
 	kt "github.com/sriovd/sriovd/test/sim/kubelet/kubetest"
@@ -158,4 +159,46 @@ func TestOnOpenShiftTheMachineConfigDaemonGoesFirstAndItsPoolIsPaused(t *testing
 	m.configure(pause, vfs(4, offered, "trust = true"))
 	m.says("rolled back")
 	equal(t, "paused after a failure", paused(), false)
+}
+
+func TestAPauseHoldsBackEvenARevertOnceTheHostHasChanged(t *testing.T) {
+	m := newFleet(t).boot(vfs(2))
+	m.goNotReady()
+	m.configure(vfs(3))
+	m.reaches(status.Verifying, status.NodeNotReady)
+	m.annotate("sriovd.io/paused", "true")
+	m.until("it knows", func() bool {
+		stored, err := journal.Read(m.Machine)
+		return err == nil && stored.State.HandsOff != ""
+	})
+	m.configure(vfs(2))
+	m.reaches(status.Draining, status.Paused)
+	m.Kubelet().SetReady(true)
+	m.passes(time.Hour)
+	equal(t, "VFs", m.vfCount(), 3)
+	equal(t, "cordoned and holding", m.cordoned() && m.holdsSlot(), true)
+	m.annotate("sriovd.io/paused", "")
+	m.settles()
+}
+
+func TestTheHealthCheckRunsUnderADeadline(t *testing.T) {
+	m := newFleet(t).boot(vfs(2))
+	m.Machine.Install("/opt/check", func(ctx context.Context, _ ...string) ([]byte, error) {
+		if deadline, set := ctx.Deadline(); !set || time.Until(deadline) > time.Minute {
+			t.Errorf("its deadline is %v", deadline)
+		}
+		return nil, context.DeadlineExceeded
+	})
+	m.configure(`rollout.health_check = ["/opt/check"]`, vfs(3))
+	m.says("the health check /opt/check does not pass")
+}
+
+func TestOpenShiftsFirstBootGoesFirst(t *testing.T) {
+	const marker = "/etc/ignition-machine-config-encapsulated.json"
+	m := newFleet(t).boot(vfs(2))
+	kt.Must(t, m.Machine.ReplaceFile(marker, []byte("{}"), 0o600))
+	m.configure(vfs(3))
+	mentions(t, m.reaches(status.Waiting, status.OtherMaintenance), "first boot")
+	kt.Must(t, m.Machine.Remove(marker))
+	m.settles()
 }

@@ -107,7 +107,7 @@ func (t *turn) immovable(steps plan.Steps, pods []drain.Pod) string {
 	victims := t.victims(steps, pods)
 	for _, vf := range inUse(steps) {
 		if vf.HeldByHost || !slices.ContainsFunc(victims, func(pod drain.Pod) bool { return t.holds(pod, vf) }) {
-			return plan.InUse(vf)
+			return plan.WhoHolds(vf)
 		}
 	}
 	return ""

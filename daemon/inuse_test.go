@@ -113,33 +113,9 @@ func TestAPodThatGotItsVFWithoutKubeletIsEvictedToo(t *testing.T) {
 	equal(t, "the other runs", other.running(), true)
 }
 
-func TestAnotherPluginIsRestartedOnlyAfterVFsChanged(t *testing.T) {
-	settings := "device_plugin.builtin = false\ndevice_plugin.restart_pods = \"app=plugin\""
-	m := newFleet(t).boot(settings, vfs(2))
-	plugin := m.run("plugin", m.ofDaemonSet)
-	m.configure(settings, vfs(2, "[[pf.vfs]]", "vlan = 3"))
-	m.settles()
-	equal(t, "it runs after a VLAN change", plugin.running(), true)
-	m.configure(settings, vfs(3, "[[pf.vfs]]", "vlan = 3"))
-	m.settles()
-	equal(t, "it runs after a new count", plugin.running(), false)
-}
-
-func TestVFsThatAreGoneAreUnhealthyEvenWhilePaused(t *testing.T) {
-	m := newFleet(t).boot(vfs(2, offered))
-	m.annotate("sriovd.io/paused", "true")
-	m.configure(vfs(3, offered))
-	m.reaches(status.Waiting, status.Paused)
-	m.RestartKubelet()
-	m.until("it has registered again", func() bool { return m.Devices().Allocatable()[resource] == 2 })
-	m.Machine.UnloadDriver("igb")
-	m.until("they are unhealthy", func() bool { return m.Devices().Allocatable()[resource] == 0 })
-	equal(t, "capacity", m.Devices().Capacity()[resource], 2)
-}
-
 func TestARevertReachesAVFThatAPodHasTakenMeanwhile(t *testing.T) {
 	m := newFleet(t).boot(vfs(2, offered, "vlan = 10"))
-	m.Kubelet().SetReady(false)
+	m.goNotReady()
 	m.configure(vfs(2, offered, "vlan = 30"))
 	m.reaches(status.Verifying, status.NodeNotReady)
 	late := m.run("late", m.withVF("enp1s0", 0))
@@ -149,4 +125,21 @@ func TestARevertReachesAVFThatAPodHasTakenMeanwhile(t *testing.T) {
 	m.settles()
 	equal(t, "VLAN", m.Machine.PF("enp1s0").VFs[0].VLAN.ID, 10)
 	equal(t, "the pod runs", late.running(), false)
+}
+
+func TestAStaticPodIsNeverEvictedAndIsAGateIfItHoldsAVF(t *testing.T) {
+	static := func(p *corev1.Pod) {
+		metav1.SetMetaDataAnnotation(&p.ObjectMeta, corev1.MirrorPodAnnotationKey, "hash")
+	}
+	m := newFleet(t).boot(vfs(2, offered))
+	m.Machine.AddHostAddress("enp1s0", "192.0.2.7/24")
+	holder, proxy, web := m.run("holder", m.withVF("enp1s0", 0), static), m.run("proxy", static), m.run("web")
+	m.configure(vfs(3, offered))
+	m.says("in use by pod " + m.namespace + "/holder")
+	m.reaches(status.Waiting, status.VFHeld)
+	equal(t, "cordoned", m.cordoned(), false)
+	holder.remove()
+	m.settles()
+	equal(t, "the static pod runs", proxy.running(), true)
+	equal(t, "web runs", web.running(), false)
 }

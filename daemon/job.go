@@ -2,7 +2,6 @@ package daemon
 
 import (
 	"context"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -36,7 +35,7 @@ func (j *job) outcome() outcome {
 	return o
 }
 
-func (d *daemon) start(showing outcome, work func(ctx context.Context, progress func(string)) error, finish func(error)) outcome {
+func (d *daemon) startJob(showing outcome, work func(ctx context.Context, progress func(string)) error, finish func(error)) outcome {
 	showing.again = 0
 	j := &job{showing: showing, result: make(chan error, 1), finish: finish}
 	d.job = j
@@ -83,7 +82,7 @@ func (d *daemon) awaitJob() {
 // startSteps carries out steps that lead to a state.
 func (t *turn) startSteps(showing outcome, steps plan.Steps, state plan.State, finish func(error)) outcome {
 	d, log, work, loader := t.daemon, t.logIn(showing.phase), t.prepare(steps, state), t.loader()
-	return t.start(showing, func(ctx context.Context, progress func(string)) error {
+	return t.startJob(showing, func(ctx context.Context, progress func(string)) error {
 		return d.perform(ctx, loader, work, progress)
 	}, func(err error) {
 		if steps.Has(plan.Stage) {
@@ -110,7 +109,7 @@ func (t *turn) prepare(steps plan.Steps, state plan.State) plan.Work {
 	work := steps.Work()
 	if len(work.PFs) > 0 {
 		// The rules go in before the VFs exist, or a network manager gets to them first.
-		work.Unmanaged, t.report.files = state.Unmanaged(), ""
+		work.Unmanaged, t.filesWritten = state.Unmanaged(), ""
 	}
 	return work
 }
@@ -124,11 +123,4 @@ func (d *daemon) perform(ctx context.Context, loader *bootloader.Loader, work pl
 		}
 	}
 	return d.host.Apply(ctx, work.Set, progress)
-}
-
-func oneLine(err error) string {
-	if err == nil {
-		return ""
-	}
-	return firstOf(strings.Split(err.Error(), "\n"))
 }

@@ -143,3 +143,19 @@ func (m *member) getStuck(settings ...string) pod {
 	m.reaches(status.Draining, blockedByPDB)
 	return p
 }
+
+// goNotReady returns once the API server has heard of it.
+func (m *member) goNotReady() {
+	m.t.Helper()
+	m.Kubelet().SetReady(false)
+	m.until("the Node is not Ready", func() bool { return !m.ready() })
+}
+
+func (m *member) ready() bool {
+	for _, condition := range m.object().Status.Conditions {
+		if condition.Type == "Ready" {
+			return condition.Status == "True"
+		}
+	}
+	return false
+}

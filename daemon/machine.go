@@ -3,35 +3,37 @@ package daemon
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/sriovd/sriovd/daemon/journal"
 	"github.com/sriovd/sriovd/daemon/plan"
 	"github.com/sriovd/sriovd/daemon/status"
-	"github.com/sriovd/sriovd/host/inventory"
-	"github.com/sriovd/sriovd/kube"
 )
 
 // The state machine. Each phase works out afresh, from what it sees, whether its
 // work is done, so a restart needs no recovery code: it is only another turn.
 //
-//	Idle, Waiting  pass the gates and take a slot, or give back what is not needed   waiting.go
-//	Draining       stage boot settings, cordon, evict                                draining.go
-//	Applying       confirm slot, cordon and free VFs; program the host               applying.go
-//	Rebooting      read the next boot entry again; ask logind                        rebooting.go
-//	Verifying      wait for a healthy node; uncordon; release                        verifying.go
-//	Failed         uncordon once the rollback verifies; keep the slot                verifying.go
+//	Phase      Work                                      Goes to    When
+//	Idle,      repair drift; pass the gates and take     Draining   it has a slot, and pods must go
+//	Waiting    a slot, or give back what is not needed   Applying   it has a slot, and none must
+//	Draining   stage boot settings, cordon, evict        Applying   the pods are gone
+//	                                                     Waiting    a gate closes, or the drain yields (standDown)
+//	Applying   confirm slot, cordon and free VFs;        Rebooting  boot settings are staged
+//	           program the host                          Verifying  nothing is left to do
+//	                                                     Draining   the confirmation fails (stepBack)
+//	                                                     Failed     this was the rollback
+//	Rebooting  read the next boot entry; ask logind      Applying   the boot ID is new (rebooted)
+//	Verifying  wait for a healthy node                   Idle       it has uncordoned and released (finish)
+//	                                                     Applying   a step has come undone (setBack)
+//	Failed     uncordon once the rollback verifies;      Waiting    the config changes, or a retry is asked for
+//	           keep the slot
 //
-// A rollback is the same phases again, with the applied state as the target.
+// Each phase has a file of its name. From any of them, fail starts a rollback: the same phases
+// again, with the applied state as the target. followConfig acts on a config that has changed.
 // Before kubelet starts there is no cluster to ask, and boot.go runs instead.
 
-const (
-	// maxCrashes is how many reboots that nobody asked for an operation may see before it is blamed for them.
-	maxCrashes = 3
-	// maxSetbacks is how often an operation does again what was in place already.
-	maxSetbacks = 5
-)
+// maxSetbacks is how often an operation does again what was in place already.
+const maxSetbacks = 5
 
 func (t *turn) decide() outcome {
 	if !t.config.valid {
@@ -93,9 +95,11 @@ func (t *turn) bootloaderUnreadable() *outcome {
 func (t *turn) cutOff() *outcome {
 	op, rules := t.op(), t.settings.Rollout
 	if !op.Touched || op.Programmed || op.GoingBack() || rules.WaitOnVerifyTimeout || t.offline() == nil || t.alone() || !t.verifyClockRuns() {
+		t.phase.cutOffAt = time.Time{}
 		return nil
 	}
-	left := t.timeLeft(rules.VerifyTimeout, true)
+	t.phase.cutOffAt = cmp.Or(t.phase.cutOffAt, t.now)
+	left := rules.VerifyTimeout - t.now.Sub(t.phase.cutOffAt)
 	if t.lookAgainIn(left); left > 0 {
 		return nil
 	}
@@ -107,6 +111,8 @@ type phaseMemory struct {
 	// elapsed is the time counted since the journal's Elapsed, and counting since when it runs.
 	elapsed  time.Duration
 	counting time.Time
+	// cutOffAt is since when a half-made change has been without the API.
+	cutOffAt time.Time
 	// notBefore holds back the next try at something that failed.
 	notBefore time.Time
 	refusals  int
@@ -154,99 +160,6 @@ func (t *turn) standDown(why string) outcome {
 	return t.enter(status.Waiting, "standing down: "+why)
 }
 
-// aim points an operation at the goal.
-func (t *turn) aim(op *journal.Operation, p plan.Plan) {
-	// A PF that went after the operation changed it is waited for, until a person moves the node on from a failure.
-	var awaited []inventory.PFAddress
-	if op.Failure == nil && !op.Local {
-		awaited = op.Undo.PFs
-	}
-	op.Retarget(t.goal.State)
-	op.Intent, op.Hash, op.Programmed, op.Failure = t.goal.Intent, t.settings.Hash, false, nil
-	op.Absent, op.Reverting, op.Crashes, op.Setbacks = nil, false, 0, 0
-	for _, address := range t.goal.State.Addresses() {
-		if _, missing := p.Missing[address]; missing && !slices.Contains(awaited, address) {
-			op.Absent = append(op.Absent, address)
-		}
-	}
-}
-
-// followConfig acts on a config that has changed under an operation, and reports whether it did.
-func (t *turn) followConfig() bool {
-	op := t.op()
-	sameTarget := op.Failure == nil && op.Target.Equal(t.goal.State)
-	switch {
-	case sameTarget && op.Intent != t.goal.Intent:
-		t.note("", func(op *journal.Operation) { op.Intent, op.Hash = t.goal.Intent, t.settings.Hash })
-		return false
-	case !op.Touched && op.Failure == nil:
-		if !sameTarget {
-			t.standDown("what is asked of this node has changed")
-		}
-		return !sameTarget
-	case op.Intent == t.goal.Intent:
-		// Once the host has been changed, only a person moves the target: no flickering label or device does.
-		return false
-	case op.Failure != nil && op.Failure.Recovered:
-		t.enter(status.Waiting, "leaving the failure behind", func(op *journal.Operation) {
-			op.Failure, op.Touched, op.Programmed, op.HostUse = nil, false, false, false
-			op.Admitted, op.Undo = plan.Nobody, plan.Undo{Cmdline: t.inventory.Cmdline}
-		})
-		return true
-	}
-	p := t.planTo(t.goal.State, false)
-	revert := t.goal.State.Equal(t.state().Applied)
-	if !revert {
-		if t.heldBack = t.closedGate(p.Steps, false); t.heldBack != nil {
-			t.lookAgainIn(t.heldBack.again)
-			return false // the present target is finished first
-		}
-	}
-	why := fmt.Sprintf("following config %s: %s", t.settings.Hash, p.Steps.Summary())
-	t.log().Info(why)
-	t.enter(status.Applying, why, func(op *journal.Operation) { t.aim(op, p); op.Reverting = revert })
-	return true
-}
-
-// rebooted accounts for a new boot ID, which is the only proof of a reboot.
-func (t *turn) rebooted() outcome {
-	t.phase = phaseMemory{}
-	t.journal.Note("the host has rebooted", func(s *journal.State) {
-		op := s.Operation
-		if op.Staged != nil {
-			op.Undo.Tried, op.Undo.TriedIn = *op.Staged, t.inventory.BootID
-			// The host has left the applied settings, so it is owed one reboot back.
-			s.RebootsSpent = slices.DeleteFunc(slices.Clone(s.RebootsSpent), func(key string) bool { return key == s.Applied.Kernel.Key() })
-		}
-		switch {
-		case op.RebootAsked:
-			s.Reboots++
-			s.RebootsSpent = append(slices.Clone(s.RebootsSpent), op.Target.Kernel.Key())
-		case op.Touched && op.UnderWay():
-			op.Crashes++
-		}
-		// What was staged has come up, wanted or not, so it must be verified or taken back.
-		if op.Phase != status.Failed && (op.UnderWay() || op.Staged != nil) {
-			op.Phase, op.Touched, op.Elapsed, op.Attempts, op.LastError = status.Applying, true, 0, 0, ""
-		}
-		op.BootID, op.RebootAsked, op.Staged = t.inventory.BootID, false, nil
-	})
-	if op := t.op(); op.Crashes >= maxCrashes && op.Failure == nil && op.UnderWay() {
-		return t.fail(status.HostCrashed, fmt.Sprintf("the host went down %d times while this change was under way", op.Crashes))
-	}
-	return proceed()
-}
-
-// rebootSpent reports whether the target needs a reboot that has already been tried.
-func (t *turn) rebootSpent() bool {
-	return t.plan.Steps.Has(plan.Restart) && slices.Contains(t.state().RebootsSpent, t.op().Target.Kernel.Key())
-}
-
-func (t *turn) failReboot() outcome {
-	return t.fail(status.RebootDidNotHelp, fmt.Sprintf(
-		"after its one reboot, %s; see which entry the bootloader boots", t.plan.Steps.Of(plan.Restart)[0].Reason))
-}
-
 // fail turns the operation into a rollback. If it is one already, it stops there.
 func (t *turn) fail(reason status.Reason, message string) outcome {
 	op := t.op()
@@ -271,31 +184,4 @@ func (t *turn) fail(reason status.Reason, message string) outcome {
 		op.Retarget(applied)
 		op.Failure, op.Programmed, op.Setbacks = failure, false, 0
 	})
-}
-
-// retryAsked takes in `sriovd retry` and the retry annotation, and reports whether there was one.
-func (t *turn) retryAsked() bool {
-	seen := t.state().RetrySeen
-	if t.view.Err == nil && t.view.Node != nil && t.view.Node.Annotations[kube.AnnotationRetry] != "" {
-		seen = t.view.Node.Annotations[kube.AnnotationRetry]
-	}
-	// The request goes first: one that cannot be removed would allow reboots without end.
-	local := t.Machine.Exists(status.RetryPath) && t.Machine.Remove(status.RetryPath) == nil
-	if !local && seen == t.state().RetrySeen {
-		return false
-	}
-	t.drift, t.boot.attempts, t.boot.err = driftWatch{}, 0, nil
-	if op := t.op(); op != nil && op.Local {
-		t.boot.begun = ""
-	}
-	t.journal.Note("a retry was asked for", func(s *journal.State) {
-		s.RetrySeen, s.Yield = seen, journal.Yield{}
-		if op := s.Operation; op.UnderWay() && op.Phase != status.Failed {
-			return
-		} else if op.UnderWay() {
-			op.Intent = ""
-		}
-		s.RebootsSpent = nil
-	})
-	return true
 }

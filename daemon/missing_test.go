@@ -1,7 +1,9 @@
 package daemon_test
 
 import (
+	"fmt"
 	"os"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -58,7 +60,7 @@ func TestPromiseMissingIsNotZeroALostLabelEvictsNobodyAndRebootsNothing(t *testi
 
 func TestPromiseMissingIsNotZeroALabelLostDuringVerifyingIsNoRevert(t *testing.T) {
 	m := newFleet(t).bootSelected(`stale_after = "1h"`, vfs(2))
-	m.Kubelet().SetReady(false)
+	m.goNotReady()
 	m.configure(vfs(2), argument("iommu=pt"), `node_selector = "fast"`)
 	m.reaches(status.Verifying, status.NodeNotReady)
 	m.setMeta("labels", "fast", "")
@@ -91,4 +93,21 @@ func TestPromiseMissingIsNotZeroAPFThatWasGoneAlreadyFailsNoOtherChange(t *testi
 	m.reaches(status.Idle, status.PFMissing)
 	m.configure(`stale_after = "never"`, vfs(3), other)
 	m.until("the change is done", func() bool { return m.vfCount() == 3 && m.Status().Phase == status.Idle && !m.holdsSlot() })
+}
+
+func TestPromiseMissingIsNotZeroALostMainFileTakesNoGateWithIt(t *testing.T) {
+	approval := `rollout.require_approval = "drain"`
+	m := newFleet(t).boot(approval, vfs(2))
+	dropIns := filepath.Join(filepath.Dir(m.ConfigPath()), "config.d")
+	kt.Must(t, os.Mkdir(dropIns, 0o755))
+	kt.Must(t, os.WriteFile(dropIns+"/more.toml", []byte(m.toml([]string{vfs(3)})), 0o644))
+	m.says("sriovd.io/approve")
+	kt.Must(t, os.Remove(m.ConfigPath()))
+	m.until("it has noticed", func() bool { return len(m.Status().ConfigErrors) > 0 || m.vfCount() != 2 })
+	m.passes(time.Hour)
+	equal(t, "VFs", m.vfCount(), 2)
+	mentions(t, fmt.Sprint(m.Status().ConfigErrors), "config.toml is gone")
+
+	kt.Must(t, m.WriteConfig("# see config.d\n"))
+	m.until("the drop-in is applied", func() bool { return m.vfCount() == 3 })
 }

@@ -2,18 +2,12 @@ package daemon
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/labels"
-
-	"github.com/sriovd/sriovd/daemon/journal"
 	"github.com/sriovd/sriovd/daemon/plan"
-	"github.com/sriovd/sriovd/daemon/status"
 	"github.com/sriovd/sriovd/host/inventory"
 	"github.com/sriovd/sriovd/kube/deviceplugin"
-	"github.com/sriovd/sriovd/kube/drain"
 )
 
 // plugin is the built-in device plugin. It runs from the first offer on.
@@ -138,82 +132,4 @@ func device(pf *inventory.PF, vf *inventory.VF, want plan.VF) deviceplugin.Devic
 		d.Healthy = false // in use, its RDMA device may be in the pod's namespace
 	}
 	return d
-}
-
-// notAllocatable names a resource of which the Node shows less than the state in force offers.
-func (t *turn) notAllocatable() string {
-	settings := t.settings.DevicePlugin
-	if !settings.Builtin && settings.RestartPods == nil {
-		return ""
-	}
-	if t.state().PluginRestartDue {
-		return "the other device plugin has yet to be restarted"
-	}
-	changed := map[deviceplugin.ID]bool{}
-	for _, address := range t.op().Undo.PFs {
-		if pf := t.inventory.PF(address); pf != nil {
-			for i := range pf.VFs {
-				changed[deviceplugin.ID(pf.VFs[i].PCI)] = !pf.VFs[i].HeldByHost
-			}
-		}
-	}
-	// A resource that this operation has worked on needs one VF at least. Trouble elsewhere is not its fault.
-	want := map[string]int64{}
-	for _, d := range t.devices() {
-		if d.Healthy && settings.Builtin {
-			want[d.Resource]++
-		} else if d.Healthy || changed[d.ID] {
-			want[d.Resource] += 0 // which VFs another plugin offers is up to its own config
-		}
-	}
-	for _, resource := range slices.Sorted(maps.Keys(want)) {
-		if have := t.view.Node.Allocatable[resource]; have < max(want[resource], 1) {
-			return fmt.Sprintf("the Node has %d of %d %s allocatable; `sriovd status` shows the device plugin's side", have, max(want[resource], 1), resource)
-		}
-	}
-	return ""
-}
-
-// changesOtherPluginsVFs reports whether a plugin that scans once would miss these steps. At boot it has yet to start.
-func (t *turn) changesOtherPluginsVFs(steps plan.Steps) bool {
-	return t.settings.DevicePlugin.RestartPods != nil && !t.booting && steps.Work().RemakesVFs()
-}
-
-// restartOtherPlugin deletes the other plugin's pod on this node, once the VFs have come to rest.
-func (t *turn) restartOtherPlugin() error {
-	selector, op := t.settings.DevicePlugin.RestartPods, t.op()
-	if !t.state().PluginRestartDue || t.job != nil || (op.UnderWay() && !op.Programmed) {
-		return nil
-	}
-	pods, err := t.cluster.pods.List(t.requests())
-	if err != nil {
-		return err
-	}
-	for _, pod := range pods {
-		if selector == nil || pod.Terminating || !selector.Matches(labels.Set(pod.Labels)) {
-			continue
-		}
-		switch result := t.cluster.pods.Delete(t.requests(), pod); result.Verdict {
-		case drain.Unanswered, drain.Refused:
-			return fmt.Errorf("cannot restart the device plugin: %s", result.Message)
-		default:
-			t.log().Info(fmt.Sprintf("restarting pod %s, so that it sees the new VFs", pod))
-		}
-	}
-	t.journal.Note("restarted the other device plugin", func(s *journal.State) { s.PluginRestartDue = false })
-	t.wake()
-	return nil
-}
-
-func (t *turn) resourceStatus() (resources []status.Resource, warnings []string) {
-	for _, r := range t.plugin.resources() {
-		resources = append(resources, status.Resource{Name: r.Resource, Healthy: r.Healthy, Registered: r.Registered})
-		if r.Rival != "" {
-			warnings = append(warnings, fmt.Sprintf("%s is also offered by another plugin (%s); remove that, or set device_plugin.builtin = false", r.Resource, r.Rival))
-		}
-		if r.Problem != "" {
-			warnings = append(warnings, r.Resource+": "+r.Problem)
-		}
-	}
-	return resources, warnings
 }

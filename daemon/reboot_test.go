@@ -152,3 +152,22 @@ func TestAManualRebootIsStagedAndReported(t *testing.T) {
 	m.settles()
 	equal(t, "reboots", m.RebootsAsked(), 0)
 }
+
+func TestPromiseBudgetAnUnreadableBootEntryDoesNotPassForDone(t *testing.T) {
+	const path = "/boot/grub/grub.cfg"
+	m := newFleet(t).boot(vfs(2))
+	db := m.run("db").guard()
+	m.configure(waitForever, vfs(2), argument("iommu=pt"))
+	m.reaches(status.Draining, blockedByPDB)
+	text, err := m.Machine.ReadFile(path)
+	kt.Must(t, errors.Join(err, m.Machine.Remove(path)))
+	func() {
+		defer func() { kt.Must(t, m.Machine.ReplaceFile(path, text, 0o600)) }()
+		m.passes(time.Minute)
+		mentions(t, m.reaches(status.Draining, status.HostUnreadable), "/boot is mounted")
+		equal(t, "holds its slot", m.holdsSlot(), true)
+	}()
+	db.unguard()
+	m.settles()
+	equal(t, "runs with it", m.runsWith("iommu=pt"), true)
+}

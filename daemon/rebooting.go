@@ -2,6 +2,8 @@ package daemon
 
 import (
 	"context"
+	"fmt"
+	"slices"
 	"time"
 
 	"github.com/sriovd/sriovd/daemon/journal"
@@ -10,6 +12,8 @@ import (
 )
 
 const (
+	// maxCrashes is how many reboots that nobody asked for an operation may see before it is blamed for them.
+	maxCrashes = 3
 	// rebootPatience is how long after logind's yes a host that is still up, and not shutting down, is asked again.
 	rebootPatience = 10 * time.Minute
 	// rebootRequiredPath is where tools such as kured look for a reboot that is due.
@@ -17,9 +21,17 @@ const (
 	rebootRequiredText = "*** sriovd has staged new boot settings ***\n"
 )
 
+// rebootCause says which boot setting is not in force, or is empty.
+func rebootCause(steps plan.Steps) string {
+	if restarts := steps.Of(plan.Restart); len(restarts) > 0 {
+		return restarts[0].Reason
+	}
+	return ""
+}
+
 func rebootMessage(steps plan.Steps) string {
-	for _, step := range steps.Of(plan.Restart) {
-		return "rebooting, because " + step.Reason
+	if cause := rebootCause(steps); cause != "" {
+		return "rebooting, because " + cause
 	}
 	return "rebooting"
 }
@@ -81,8 +93,7 @@ func (t *turn) awaitReboot() outcome {
 	if o := t.announce("a reboot is due", func(op *journal.Operation) { op.RebootAsked = true }); o != nil {
 		return *o
 	}
-	sure, _ := t.sightDrift()
-	if o := t.repair(sure); o != nil {
+	if o := t.repairDrift(); o != nil {
 		return *o
 	}
 	if o := t.uncordon(); o != nil {
@@ -91,7 +102,7 @@ func (t *turn) awaitReboot() outcome {
 	if !t.op().Touched && t.op().Failure == nil && !t.alone() && t.state().HandsOff != "" && !t.foreignCordon() {
 		return t.standDown(t.state().HandsOff)
 	}
-	return t.waitFor(status.RebootDue, "reboot this host when it suits: "+t.plan.Steps.Of(plan.Restart)[0].Reason)
+	return t.waitFor(status.RebootDue, "reboot this host when it suits: "+rebootCause(t.plan.Steps))
 }
 
 // flagReboot keeps /run/reboot-required in step, and leaves one that is not ours.
@@ -104,4 +115,43 @@ func (t *turn) flagReboot(due bool) error {
 		return t.Machine.Remove(rebootRequiredPath)
 	}
 	return nil
+}
+
+// rebooted accounts for a new boot ID, which is the only proof of a reboot.
+func (t *turn) rebooted() outcome {
+	t.phase = phaseMemory{}
+	t.journal.Note("the host has rebooted", func(s *journal.State) {
+		op := s.Operation
+		if op.Staged != nil {
+			op.Undo.Tried, op.Undo.TriedIn = *op.Staged, t.inventory.BootID
+			// The host has left the applied settings, so it is owed one reboot back.
+			s.RebootsSpent = slices.DeleteFunc(slices.Clone(s.RebootsSpent), func(key string) bool { return key == s.Applied.Kernel.Key() })
+		}
+		switch {
+		case op.RebootAsked:
+			s.Reboots++
+			s.RebootsSpent = append(slices.Clone(s.RebootsSpent), op.Target.Kernel.Key())
+		case op.Touched && op.UnderWay():
+			op.Crashes++
+		}
+		// What was staged has come up, wanted or not, so it must be verified or taken back.
+		if op.Phase != status.Failed && (op.UnderWay() || op.Staged != nil) {
+			op.Phase, op.Touched, op.Elapsed, op.Attempts, op.LastError = status.Applying, true, 0, 0, ""
+		}
+		op.BootID, op.RebootAsked, op.Staged = t.inventory.BootID, false, nil
+	})
+	if op := t.op(); op.Crashes >= maxCrashes && op.Failure == nil && op.UnderWay() {
+		return t.fail(status.HostCrashed, fmt.Sprintf("the host went down %d times while this change was under way", op.Crashes))
+	}
+	return proceed()
+}
+
+// rebootSpent reports whether the target needs a reboot that has already been tried.
+func (t *turn) rebootSpent() bool {
+	return t.plan.Steps.Has(plan.Restart) && slices.Contains(t.state().RebootsSpent, t.op().Target.Kernel.Key())
+}
+
+func (t *turn) failReboot() outcome {
+	return t.fail(status.RebootDidNotHelp, fmt.Sprintf(
+		"after its one reboot, %s; see which entry the bootloader boots", rebootCause(t.plan.Steps)))
 }

@@ -9,8 +9,8 @@ import (
 	"github.com/sriovd/sriovd/kube"
 )
 
-// marks reports whether an operation may have left anything but its slot.
-func marks(op *journal.Operation) bool { return op.Cordoned || op.PoolPaused || op.Staged != nil }
+// leftMarks reports whether an operation may have left anything but its slot.
+func leftMarks(op *journal.Operation) bool { return op.Cordoned || op.PoolPaused || op.Staged != nil }
 
 // giveBack returns whatever this node holds and does not need, in the journal or not. It returns nil once there is nothing.
 func (t *turn) giveBack() *outcome {
@@ -29,7 +29,7 @@ func (t *turn) giveBack() *outcome {
 			s.Operation = t.newOperation()
 			s.Operation.Namespace, s.Operation.Cordoned, s.Operation.Touched = t.cluster.namespace, marked, true
 		})
-	case !held && !marks(op) && (op.Local || t.leases.Err == nil || op.Namespace == t.settings.Kubernetes.Namespace):
+	case !held && !leftMarks(op) && (op.Local || !t.mayHaveLeftALease()):
 		t.journal.Note("", func(s *journal.State) { s.Operation = nil })
 		return nil
 	}
@@ -43,6 +43,11 @@ func (t *turn) giveBack() *outcome {
 		return o
 	}
 	return new(t.finish("gave back the slot", func(*journal.State) {}))
+}
+
+// mayHaveLeftALease is true while a namespace that the config has moved on from has yet to answer. A refusal is an answer.
+func (t *turn) mayHaveLeftALease() bool {
+	return t.op().Namespace != t.settings.Kubernetes.Namespace && t.leases.Err != nil && !apierrors.IsForbidden(t.leases.Err)
 }
 
 // unstage takes back boot settings that were staged and never booted.

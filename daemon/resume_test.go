@@ -36,7 +36,7 @@ func TestPromiseResumeAfterSIGTERMInEachPhase(t *testing.T) {
 	m.Inhibit("someone")
 	db.unguard()
 	restartIn(status.Rebooting, status.RebootRefused)
-	m.Kubelet().SetReady(false)
+	m.goNotReady()
 	release := make(chan struct{})
 	applying := m.once("sriov_numvfs", func(do func() error) error {
 		go func() { m.StopDaemon(); m.StartDaemon(); close(release) }()

@@ -84,9 +84,14 @@ func newFleet(t *testing.T) *fleet {
 	kt.Must(t, startRig())
 	f := &fleet{t: t, namespace: fmt.Sprintf("f%d", fleets.Add(1)), clock: node.NewClock(10)}
 	t.Cleanup(f.clock.Stop)
-	kt.Must(t, rig.Apply(t.Context(), fmt.Appendf(nil, "{apiVersion: v1, kind: Namespace, metadata: {name: %s}}", f.namespace)))
-	kt.Must(t, rig.Apply(t.Context(), []byte(strings.ReplaceAll(packaging.RBAC(), "namespace: sriovd", "namespace: "+f.namespace))))
+	f.grant(f.namespace)
 	return f
+}
+
+// grant makes a namespace in which sriovd may keep its Leases.
+func (f *fleet) grant(namespace string) {
+	kt.Must(f.t, rig.Apply(f.t.Context(), fmt.Appendf(nil, "{apiVersion: v1, kind: Namespace, metadata: {name: %s}}", namespace)))
+	kt.Must(f.t, rig.Apply(f.t.Context(), []byte(strings.ReplaceAll(packaging.RBAC(), "namespace: sriovd", "namespace: "+namespace))))
 }
 
 // toml joins lines of config. Those that come first may be dotted keys of any table.

@@ -41,8 +41,13 @@ func TestPromiseSaysWhyABlockedDrainNamesPodAndBudgetEverywhereOnce(t *testing.T
 	defer response.Body.Close()
 	metrics, err := io.ReadAll(response.Body)
 	kt.Must(t, err)
-	mentions(t, string(metrics), `sriovd_phase{phase="Draining"} 1`, "sriovd_slot_held 1",
+	mentions(t, string(metrics), `sriovd_phase{phase="Draining"} 1`, "sriovd_slot_held 1", "sriovd_reboots_total 0", "sriovd_config_errors 0",
 		`sriovd_vfs_wanted{pci="0000:01:00.0",pf="enp1s0"} 3`, `sriovd_vfs_present{pci="0000:01:00.0",pf="enp1s0"} 2`)
+	_, after, _ := strings.Cut(string(metrics), "\nsriovd_phase_duration_seconds ")
+	var seconds float64
+	if _, err := fmt.Sscan(after, &seconds); err != nil || seconds < 15*60 {
+		t.Errorf("after 15 minutes, the time in the phase is %v s: %v", seconds, err)
+	}
 
 	db.unguard()
 	m.settles()

@@ -73,6 +73,10 @@ func lastValid(state journal.State) (settings *config.Settings, found bool) {
 func (d *daemon) loadConfig() {
 	c := &d.config
 	settings, sources, err := readConfig(d.ConfigPath, config.ReadOptions{RequireOwner: true})
+	if last := d.state().Config; err == nil && len(last) > 0 && last[0].Name == d.ConfigPath && sources[0].Name != d.ConfigPath {
+		// The gates that it set would be gone at once, with no stale_after.
+		err = fmt.Errorf("%s is gone, and only its drop-ins are left; put it back, with no more than a comment in it if you mean that", d.ConfigPath)
+	}
 	c.err = err
 	if err != nil {
 		if c.settings == nil {

@@ -155,3 +155,46 @@ func TestAConfigThatChangesBackInMidDrainUndoesTheOperation(t *testing.T) {
 	equal(t, "the pod runs", db.running(), true)
 	equal(t, "generation", m.generation(), generation)
 }
+
+func TestPromiseTransientALongDrainDoesNotUseUpVerifyTimeout(t *testing.T) {
+	m, proxy := newFleet(t).bootBehindProxy(node.Options{}, vfs(2))
+	m.Machine.AddHostAddress("enp1s0", "192.0.2.7/24")
+	m.goNotReady()
+	m.configure(vfs(3))
+	m.reaches(status.Verifying, status.NodeNotReady)
+	db := m.run("db").guard()
+	m.configure(vfs(4))
+	m.reaches(status.Draining, blockedByPDB)
+	m.Kubelet().SetReady(true)
+	m.passes(20 * time.Minute)
+
+	kt.Must(t, proxy.Set(cluster.Refuse))
+	m.says("out of reach")
+	kt.Must(t, proxy.Set(cluster.Pass))
+	equal(t, "it rolls back", strings.Contains(m.log.String(), "rolling back"), false)
+	db.unguard()
+	m.clock.Step(time.Minute)
+	m.settles()
+}
+
+func TestPromiseTransientAnOutageDoesNotTakeARevertPastABudget(t *testing.T) {
+	const check = `rollout.health_check = ["/opt/absent"]`
+	m, proxy := newFleet(t).bootBehindProxy(node.Options{}, vfs(2))
+	db := m.run("db").guard()
+	m.configure(check, vfs(2), argument("nosmt"))
+	m.reaches(status.Draining, blockedByPDB)
+	m.nextKubeletStart(m.PowerCut)
+	m.reaches(status.Verifying, status.HealthCheck)
+	m.configure(vfs(2))
+	m.reaches(status.Draining, blockedByPDB)
+
+	kt.Must(t, proxy.Set(cluster.Refuse))
+	m.until("it has noticed", func() bool { return m.Status().Reason == status.APIUnavailable || m.RebootsAsked() > 0 })
+	m.passes(time.Hour)
+	equal(t, "reboots", m.RebootsAsked(), 0)
+	kt.Must(t, proxy.Set(cluster.Pass))
+	db.unguard()
+	m.clock.Step(time.Minute)
+	m.settles()
+	equal(t, "runs with it", m.runsWith("nosmt"), false)
+}

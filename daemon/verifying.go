@@ -1,7 +1,6 @@
 package daemon
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"time"
@@ -10,13 +9,6 @@ import (
 	"github.com/sriovd/sriovd/daemon/plan"
 	"github.com/sriovd/sriovd/daemon/status"
 	"github.com/sriovd/sriovd/host/inventory"
-)
-
-const (
-	// healthBudget is how long one run of the health check may take.
-	healthBudget = time.Minute
-	// healthInterval is the pause between runs that fail.
-	healthInterval = 10 * time.Second
 )
 
 func (t *turn) verifying() outcome {
@@ -76,93 +68,4 @@ func firstMissing(p plan.Plan, excused []inventory.PFAddress) string {
 		}
 	}
 	return p.Missing[first]
-}
-
-// unhealthy returns why the node is not fit to give its slot to another, or nil.
-func (t *turn) unhealthy() *outcome {
-	if !t.alone() {
-		if o := t.offline(); o != nil {
-			return o
-		}
-		// Ready alone proves nothing: it stays true for most of a minute after a node goes down.
-		if node := t.view.Node; !node.Ready || node.BootID != t.inventory.BootID {
-			return new(t.waitFor(status.NodeNotReady, "the Node is not Ready in this boot; see kubelet's log"))
-		}
-		if lack := t.notAllocatable(); lack != "" && t.op().Touched {
-			return new(t.waitFor(status.NotAllocatable, lack))
-		}
-	}
-	if !t.op().Touched {
-		return nil
-	}
-	return t.checkHealth()
-}
-
-func (t *turn) checkHealth() *outcome {
-	command, result := t.settings.Rollout.HealthCheck, t.phase.health
-	if len(command) == 0 || (result != nil && *result == nil) {
-		return nil
-	}
-	o := t.waitFor(status.HealthCheck, "running the health check")
-	if result != nil {
-		o.message, o.detail = "the health check "+command[0]+" does not pass", oneLine(*result)
-		if t.now.Before(t.phase.notBefore) {
-			return new(o.after(t.phase.notBefore.Sub(t.now)))
-		}
-	}
-	d := t.daemon
-	return new(t.start(o, func(ctx context.Context, _ func(string)) error {
-		ctx, done := context.WithTimeout(ctx, healthBudget)
-		defer done()
-		_, err := d.Machine.Run(ctx, command[0], command[1:]...)
-		return err
-	}, func(err error) {
-		d.phase.health, d.phase.notBefore = &err, d.Clock.Now().Add(healthInterval)
-		if err == nil {
-			d.phase.lastVerdict = ""
-		}
-	}))
-}
-
-// failed keeps the slot, so that a bad config goes no further, and puts the node back to work if it can.
-func (t *turn) failed() outcome {
-	failure := t.op().Failure
-	o := outcome{phase: status.Failed, reason: failure.Reason}
-	say := func(then string) outcome {
-		next := "fix the cause, then change the config or run `sriovd retry`"
-		if t.heldBack != nil {
-			next = "the next try waits: " + t.heldBack.message
-		}
-		o.message = failure.Message + "; " + then + "; " + next
-		return o
-	}
-	sure, _ := t.sightDrift()
-	if repairing := t.repair(sure); repairing != nil {
-		return *repairing
-	}
-	if failure.Kept {
-		return say("what could be applied is in place")
-	}
-	if !failure.Recovered {
-		pending := t.resumePool()
-		if pending == nil {
-			pending = t.unverified()
-		}
-		if pending == nil {
-			pending = t.uncordon()
-		}
-		if pending != nil {
-			o.again, o.detail = pending.again, pending.message
-			if failure.Rollback != "" {
-				return say("the rollback failed too: " + failure.Rollback)
-			}
-			return say("the rollback is not verified yet")
-		}
-		t.journal.Note("rolled back and verified", func(s *journal.State) {
-			s.Operation.Failure.Recovered, s.Originals = true, t.plan.Remaining
-		})
-	} else if pending := t.uncordon(); pending != nil {
-		o.again = pending.again
-	}
-	return say("rolled back")
 }

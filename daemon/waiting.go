@@ -88,13 +88,6 @@ func (t *turn) resting() outcome {
 	return o
 }
 
-func firstOf(lines []string) string {
-	if len(lines) == 1 {
-		return lines[0]
-	}
-	return fmt.Sprintf("%s (and %d more)", lines[0], len(lines)-1)
-}
-
 // holdBack returns why no operation starts now, or nil.
 func (t *turn) holdBack(needed plan.Steps) *outcome {
 	if err := t.journal.Err(); err != nil {
@@ -133,7 +126,7 @@ func (t *turn) takeSlot(needed plan.Steps) outcome {
 		return t.unwritable(err)
 	}
 	if o := t.holdSlot(); o != nil {
-		if o.reason == status.NoSlot && marks(t.op()) {
+		if o.reason == status.NoSlot && leftMarks(t.op()) {
 			// Its slot was taken away, and a cordon without one would break the budget.
 			return *cmp.Or(t.giveBack(), o)
 		}

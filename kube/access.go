@@ -74,8 +74,8 @@ func (c *Client) ownProbes(node *Node) []probe {
 	return []probe{
 		{"cordon this Node", c.api, Request{Method: http.MethodPatch, Path: path, Body: cordonPatch(&Node{ResourceVersion: "0"})}, remedy, false},
 		{"publish this Node's status", c.api, status, remedy, false},
-		{"record Events", c.api, c.eventRequest(Normal, "AccessCheck", "a dry run"), remedy, false},
-		{"list this node's pods", c.api, Request{Path: "/api/v1/pods", Query: OnNode(node.Name)}, remedy, false},
+		{"record Events", c.api, c.eventRequest(EventNormal, "AccessCheck", "a dry run"), remedy, false},
+		{"list this node's pods", c.api, Request{Path: "/api/v1/pods", Query: SelectNode(node.Name)}, remedy, false},
 		{"evict pods", c.api, Request{Method: http.MethodPost, Path: pod + "/eviction", Body: eviction}, remedy, true},
 		{"delete pods", c.api, Request{Method: http.MethodDelete, Path: pod}, remedy, true},
 	}

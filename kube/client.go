@@ -84,7 +84,7 @@ func Start(ctx context.Context, o Options) *Client {
 	defer c.mu.Unlock()
 	c.node = Watch(ctx, c.api, Source[wireNode, *Node]{
 		Path:    nodesPath,
-		Query:   Named,
+		Query:   SelectName,
 		Slim:    (*wireNode).slim,
 		Same:    sameNode,
 		Explain: c.explain,

@@ -13,8 +13,8 @@ type EventType string
 
 // The values of EventType.
 const (
-	Normal  EventType = "Normal"
-	Warning EventType = "Warning"
+	EventNormal  EventType = "Normal"
+	EventWarning EventType = "Warning"
 )
 
 // Event records an Event about the Node. Unlike the other calls, repeating it makes a second one.

@@ -92,7 +92,7 @@ func TestPublishesOnceAndIgnoresHeartbeats(t *testing.T) {
 	if n := c.Snapshot().Node; n.Condition != nil || len(n.Annotations) > 0 || !n.Ready {
 		t.Fatalf("after Unpublish: %+v", n)
 	}
-	kt.Must(t, c.Event(ctx, kube.Warning, "Failed", "why"))
+	kt.Must(t, c.Event(ctx, kube.EventWarning, "Failed", "why"))
 	events, err := rig.Kubectl.CoreV1().Events("").List(ctx, metav1.ListOptions{FieldSelector: "involvedObject.name=status"})
 	if err != nil || len(events.Items) != 1 || events.Items[0].Message != "why" {
 		t.Fatalf("Events: %v, %v", events, err)

@@ -13,12 +13,12 @@ func LeasesPath(namespace string) string {
 	return "/apis/coordination.k8s.io/v1/namespaces/" + url.PathEscape(namespace) + "/leases"
 }
 
-// Named selects the one object of that name.
-func Named(name string) url.Values {
+// SelectName selects the one object of that name.
+func SelectName(name string) url.Values {
 	return url.Values{"fieldSelector": {fields.OneTermEqualSelector("metadata.name", name).String()}}
 }
 
-// OnNode selects the pods of a node.
-func OnNode(node string) url.Values {
+// SelectNode selects the pods of a node.
+func SelectNode(node string) url.Values {
 	return url.Values{"fieldSelector": {fields.OneTermEqualSelector("spec.nodeName", node).String()}}
 }

@@ -22,7 +22,8 @@ func newPauseCommand(a *app, flags *fleetFlags) *cobra.Command {
 		Short: "Stop a pool's rollout",
 		Long: `Stop a pool's rollout, and the repair of drift on its nodes. POOL is "default"
 unless given. A node that has not begun to change its host undoes its drain and
-gives its slot back; one that has begun finishes.
+gives its slot back; one that has begun keeps it, and makes no further change,
+not even a rollback, until the pool is resumed.
 
 A pool that no node is in is refused, so that a typo does not pass for a pause.`,
 		Example:           "  sriovd fleet pause\n  sriovd fleet pause rack-7 -m 'packet loss, ticket 4711'",
@@ -60,7 +61,7 @@ func (a *app) pausePool(ctx context.Context, leases slot.Leases, pool, message s
 	}
 	for _, s := range view.Slots {
 		if s.Pool == pool && s.Holder != "" && s.Phase != slot.PhaseFailed {
-			out.linef("%s holds a slot (%s), and finishes if it has begun to change its host.", s.Holder, orDash(s.Phase))
+			out.linef("%s holds a slot (%s), and keeps it if it has begun to change its host. It changes nothing further.", s.Holder, orDash(s.Phase))
 		}
 	}
 	running := slices.DeleteFunc(pools, func(other string) bool { return other == pool || slices.Contains(view.pausedPools(), other) })

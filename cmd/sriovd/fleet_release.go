@@ -107,7 +107,7 @@ func (a *app) warnOfLeftovers(ctx context.Context, api kube.API, s slot.Slot) {
 			s.Holder, age(a.clock.Now(), s.LastHeard))
 	}
 	var found kube.List[watchedNode]
-	if err := api.Do(ctx, kube.Request{Path: "/api/v1/nodes", Query: kube.Named(s.Holder)}, &found); err != nil {
+	if err := api.Do(ctx, kube.Request{Path: "/api/v1/nodes", Query: kube.SelectName(s.Holder)}, &found); err != nil {
 		a.warnf("cannot tell whether %s is left cordoned: %v", s.Holder, err)
 	}
 	for _, node := range found.Items {

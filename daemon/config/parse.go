@@ -38,7 +38,7 @@ func Parse(sources []Source) (*Settings, error) {
 	var errs, emptyFiles Errors
 	merged := &node{kind: tableKind, keys: map[string]*node{}}
 	for _, src := range sources {
-		if src.Text == "" {
+		if strings.TrimSpace(src.Text) == "" {
 			// Going on without it would make its blocks stale.
 			emptyFiles = append(emptyFiles, Error{File: src.Name, Cause: "the file is empty, as after a save that failed",
 				Fix: "save it again, delete it, or put a comment in it"})

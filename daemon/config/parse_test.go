@@ -238,8 +238,10 @@ func TestPromiseMissingIsNotZeroForEmptyFiles(t *testing.T) {
 			t.Errorf("%q: got %v", texts, err)
 		}
 	}
-	if _, err := Parse(sourcesOf("", `stale_after = "0s"`)); err == nil || !strings.HasPrefix(err.Error(), "0.toml: the file is empty") {
-		t.Errorf("an empty file among others: got %v", err)
+	for _, blank := range []string{"", "\n", " \r\n"} {
+		if _, err := Parse(sourcesOf(blank, `stale_after = "0s"`)); err == nil || !strings.HasPrefix(err.Error(), "0.toml: the file is empty") {
+			t.Errorf("%q among other files: got %v", blank, err)
+		}
 	}
 	mustParse(t, "# switched off\n", `stale_after = "0s"`)
 }

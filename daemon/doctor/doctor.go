@@ -138,7 +138,7 @@ func (e *exam) checkDaemon() {
 func (e *exam) checkJournal(readErr error) {
 	const check = "journal"
 	s, _ := status.Read(e.Machine) // only the daemon knows whether its writes succeed
-	unwritable := slices.IndexFunc(s.Warnings, func(w string) bool { return strings.HasPrefix(w, "the journal cannot be written") })
+	unwritable := slices.IndexFunc(s.Warnings, func(w string) bool { return strings.HasPrefix(w, status.JournalWarning) })
 	switch {
 	case errors.Is(readErr, journal.ErrNewer):
 		e.found(check, Error, journal.Path+" was written by a newer sriovd", "install that version again, or remove the file to start afresh")

@@ -273,14 +273,14 @@ func (d *pfDiff) restoreBlocker() string {
 func firstHeld(vfs []*inventory.VF) string {
 	for _, vf := range vfs {
 		if vf.InUse {
-			return InUse(vf)
+			return WhoHolds(vf)
 		}
 	}
 	return ""
 }
 
-// InUse says who holds a VF.
-func InUse(vf *inventory.VF) string {
+// WhoHolds says who holds a VF.
+func WhoHolds(vf *inventory.VF) string {
 	if vf.Holder == "" {
 		return fmt.Sprintf("VF %d (%s) is in use", vf.Index, vf.PCI)
 	}

@@ -154,7 +154,7 @@ func (d *pfDiff) adjustVF(fields []field[VF], vf *inventory.VF) error {
 		}
 		switch {
 		case vf.InUse:
-			step.Impact, step.Reason = Drain, InUse(vf)
+			step.Impact, step.Reason = Drain, WhoHolds(vf)
 		case f.key == keyDriver && *seen.Driver == unbound:
 			step.Reason = "the VF has no driver"
 		case f.key == keyDriver:

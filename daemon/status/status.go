@@ -44,6 +44,9 @@ type Summary struct {
 // Line is the summary as one sentence.
 func (s Summary) Line() string { return string(s.Phase) + ": " + s.Message }
 
+// JournalWarning begins the warning of a daemon that cannot write its journal.
+const JournalWarning = "the journal cannot be written: "
+
 // Status is all that the daemon publishes on its own host.
 type Status struct {
 	Summary

@@ -146,17 +146,17 @@ func TestDrainerBacksOffAndDeletesDaemonSetPods(t *testing.T) {
 	d := drain.NewDrainer(s.Pods)
 	pods, err := s.List(ctx)
 	kt.Must(t, err)
-	if r := d.Step(ctx, pods, drain.Evict); len(r.Removed) != 2 || r.Remaining[0].Budget != "pg" || r.RetryAfter != time.Second {
+	if r := d.Step(ctx, pods, drain.ByEviction); len(r.Removed) != 2 || r.Remaining[0].Budget != "pg" || r.RetryAfter != time.Second {
 		t.Fatalf("first step: %+v", r)
 	}
 	before := s.Requests()
-	d.Step(ctx, pods, drain.Evict)
+	d.Step(ctx, pods, drain.ByEviction)
 	s.clock.Step(time.Second)
-	if r := d.Step(ctx, pods, drain.Evict); r.RetryAfter != 2*time.Second || s.Requests() != before+1 {
+	if r := d.Step(ctx, pods, drain.ByEviction); r.RetryAfter != 2*time.Second || s.Requests() != before+1 {
 		t.Fatalf("after %d requests: %+v", s.Requests()-before, r)
 	}
-	d.Step(ctx, s.awaitCount(1), drain.Delete)
-	if r := d.Step(ctx, s.awaitCount(0), drain.Delete); len(r.Remaining) > 0 || stopped.Load() != 3 {
+	d.Step(ctx, s.awaitCount(1), drain.ByDeletion)
+	if r := d.Step(ctx, s.awaitCount(0), drain.ByDeletion); len(r.Remaining) > 0 || stopped.Load() != 3 {
 		t.Fatalf("%d pods were stopped: %+v", stopped.Load(), r)
 	}
 }
@@ -175,7 +175,7 @@ func TestAPodRefusedAfterARebootNeedsNoDrain(t *testing.T) {
 	s.awaitPhase("dpdk", corev1.PodFailed)
 	pods, err := s.List(t.Context())
 	kt.Must(t, err)
-	if r := drain.NewDrainer(s.Pods).Step(t.Context(), pods, drain.Evict); len(pods) != 1 || len(r.Remaining) > 0 {
+	if r := drain.NewDrainer(s.Pods).Step(t.Context(), pods, drain.ByEviction); len(pods) != 1 || len(r.Remaining) > 0 {
 		t.Fatalf("%v: %+v", pods, r)
 	}
 }

@@ -23,8 +23,8 @@ type Method int
 
 // The values of Method.
 const (
-	Evict  Method = iota
-	Delete        // ignores PodDisruptionBudgets
+	ByEviction Method = iota
+	ByDeletion        // ignores PodDisruptionBudgets
 )
 
 // Drainer removes pods step by step. Use it from one goroutine.
@@ -126,7 +126,7 @@ func (d *Drainer) attemptFor(pod Pod, method Method) *attempt {
 }
 
 func (d *Drainer) remove(ctx context.Context, pod Pod, method Method) Outcome {
-	if method == Delete || pod.DaemonSet {
+	if method == ByDeletion || pod.DaemonSet {
 		return d.pods.Delete(ctx, pod)
 	}
 	return d.pods.Evict(ctx, pod)

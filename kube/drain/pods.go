@@ -103,7 +103,7 @@ func (p *Pods) Watch(on bool) {
 		var ctx context.Context
 		ctx, p.stop = context.WithCancel(p.ctx)
 		p.cache = kube.Watch(ctx, p.api, kube.Source[wirePod, Pod]{
-			Path: podsPath, Query: kube.OnNode, Slim: (*wirePod).slim, Same: samePod, Changed: p.changed,
+			Path: podsPath, Query: kube.SelectNode, Slim: (*wirePod).slim, Same: samePod, Changed: p.changed,
 		})
 	case !on && p.cache != nil:
 		p.stop()
@@ -127,7 +127,7 @@ func (p *Pods) List(ctx context.Context) ([]Pod, error) {
 		return nil, errors.New("cannot list this node's pods: there is no usable kubeconfig yet")
 	}
 	var list kube.List[wirePod]
-	if err := p.api.Do(ctx, kube.Request{Path: podsPath, Query: kube.OnNode(node)}, &list); err != nil {
+	if err := p.api.Do(ctx, kube.Request{Path: podsPath, Query: kube.SelectNode(node)}, &list); err != nil {
 		return nil, fmt.Errorf("cannot list this node's pods: %w", err)
 	}
 	pods := make([]Pod, len(list.Items))

@@ -162,8 +162,11 @@ func (p *Pools) write(ctx context.Context, target *pool, holders map[string]stri
 }
 
 func explain(err error) error {
-	if apierrors.IsForbidden(err) {
+	switch {
+	case apierrors.IsForbidden(err):
 		return fmt.Errorf("%w; apply packaging/rbac-openshift.yaml to the cluster, or turn kubernetes.pause_machine_config_pool off", err)
+	case apierrors.IsNotFound(err):
+		return fmt.Errorf("%w; unless this is OpenShift, turn kubernetes.pause_machine_config_pool off", err)
 	}
 	return err
 }

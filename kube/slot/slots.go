@@ -80,7 +80,7 @@ func (s *Slots) watchPause() {
 	ctx, s.stopPause = context.WithCancel(s.ctx)
 	s.pause = kube.Watch(ctx, s.leases.API, kube.Source[lease, Pause]{
 		Path:  s.leases.path(),
-		Query: func(string) url.Values { return kube.Named(name) },
+		Query: func(string) url.Values { return kube.SelectName(name) },
 		Slim:  (*lease).pause, Same: func(a, b Pause) bool { return a.Message == b.Message },
 		Explain: s.leases.explain, Changed: s.changed,
 	})

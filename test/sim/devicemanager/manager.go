@@ -137,6 +137,13 @@ func (m *Manager) Capacity() map[string]int {
 	return m.count(func(deviceInfo) bool { return true })
 }
 
+// NUMANode is what a device's plugin has said of it, or -1.
+func (m *Manager) NUMANode(resource, id string) int64 {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.devices[resource][id].numa
+}
+
 // Registrations counts the registrations accepted since New.
 func (m *Manager) Registrations() int {
 	m.mu.Lock()

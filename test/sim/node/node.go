@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 
 	"k8s.io/utils/clock"
 
@@ -56,6 +57,7 @@ type Node struct {
 	kubelet *agent
 	wake    chan struct{}
 	closed  chan struct{}
+	pulses  atomic.Int64
 
 	mu   sync.Mutex
 	hook sim.Hook
@@ -149,6 +151,9 @@ func (n *Node) StatusLine() string {
 	defer n.mu.Unlock()
 	return n.line
 }
+
+// Pulses counts how often the daemon has fed the watchdog.
+func (n *Node) Pulses() int64 { return n.pulses.Load() }
 
 // SetHook puts a hook around each side effect of this and later daemons. Beside the machine's
 // effects there are "reboot" and, for each write to the API, "api METHOD PATH".

@@ -111,6 +111,8 @@ func (t transport) RoundTrip(request *http.Request) (response *http.Response, er
 	return response, err
 }
 
+func (p *process) Alive() { p.node.pulses.Add(1) }
+
 func (p *process) Status(line string) { p.node.change(func() { p.node.line = line }) }
 
 func (p *process) Booting(context.Context, []string) (bool, error) {

@@ -20,6 +20,11 @@ func TestRolloutOfACountAndAKernelArgument(t *testing.T) {
 	n.write(next)
 	n.await(status.Draining, blockedByPDB, "default/web", "PodDisruptionBudget")
 	t.Log("in mid-drain:\n" + n.expect("sriovd status; systemctl status -n 0 sriovd", `Status: "Draining`))
+	// Each line of an operation can be found by its fields, and the watchdog is fed while the drain waits.
+	operation := n.await(status.Draining, blockedByPDB).Operation
+	n.expect("journalctl -o cat SRIOVD_PHASE=Draining SRIOVD_OPERATION="+operation, "cordoned the node")
+	const lastFed = "systemctl show --value -p WatchdogTimestampMonotonic sriovd"
+	n.until("[ $(" + lastFed + ") -gt " + n.sh(lastFed) + " ]")
 	lift()
 	n.settle()
 	n.resting = next

@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -36,14 +37,16 @@ func Reset(ctx context.Context, o Options, keepHost bool) (Result, error) {
 	done()
 	t.awaitCluster(false)
 
-	var result Result
+	result, err := d.unstageOnce()
+	if err != nil {
+		return result, fmt.Errorf("the slot is kept, since the staged boot settings cannot be taken back: %w\n"+
+			"put that right and run `sriovd reset` again; or correct the next boot entry by hand, and then, %s", err, t.adminRemedy())
+	}
 	var hostErr error
-	if keepHost {
-		if result, err = d.unstageOnce(); err != nil {
-			return result, fmt.Errorf("the slot is kept, since the staged boot settings cannot be taken back: %w; put that right, and run `sriovd reset --keep-host` again", err)
-		}
-	} else {
+	if !keepHost {
+		unstaged := result.Done
 		result, hostErr = d.undoHost()
+		result.Done = append(unstaged, result.Done...)
 	}
 	err = errors.Join(hostErr, d.leaveCluster(), t.flagReboot(false), o.Machine.Remove(status.Path))
 	if err == nil && !keepHost {
@@ -106,16 +109,18 @@ func (d *daemon) leaveCluster() error {
 	t.observeCluster()
 	if op := t.op(); t.view.HasKubeconfig || (op != nil && !op.Local) {
 		if err := t.unmark(); err != nil {
-			node := t.view.Name
-			if node == "" {
-				node = "NODE"
-			}
-			return fmt.Errorf("cannot clean up in the cluster: %w\nwith an admin's kubeconfig, run `sriovd fleet release --force %s -n %[4]s`; "+
-				"if the Node has the annotation %[3]s, also run `kubectl uncordon %[2]s && kubectl annotate node %[2]s %[3]s-`", err, node, kube.AnnotationCordoned, t.cluster.namespace)
+			return fmt.Errorf("cannot clean up in the cluster: %w\n%s", err, t.adminRemedy())
 		}
 	}
 	d.journal.Note("reset", func(s *journal.State) { s.Operation, s.RebootsSpent, s.Yield = nil, nil, journal.Yield{} })
 	return nil
+}
+
+// adminRemedy says how to give back the slot and the cordon without sriovd.
+func (t *turn) adminRemedy() string {
+	return fmt.Sprintf("with an admin's kubeconfig, run `sriovd fleet release --force %s -n %s`; "+
+		"if the Node has the annotation %s, also run `kubectl uncordon %[1]s && kubectl annotate node %[1]s %[3]s-`",
+		cmp.Or(t.view.Name, "NODE"), t.cluster.namespace, kube.AnnotationCordoned)
 }
 
 func (t *turn) unmark() error {

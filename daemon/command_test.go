@@ -39,7 +39,9 @@ func TestResetSaysWhatItCouldNotDoAndForgetsNothing(t *testing.T) {
 	}
 
 	m.Machine.SetDisk(sim.DiskReadOnly)
-	mentions(t, reset(true), "the slot is kept")
+	for _, keepHost := range []bool{true, false} {
+		mentions(t, reset(keepHost), "the slot is kept", "sriovd fleet release --force "+m.Name)
+	}
 	m.Machine.SetDisk(sim.DiskHealthy)
 	kt.Must(t, os.Remove(m.KubeconfigPath()))
 	mentions(t, reset(true), "sriovd fleet release --force", "-n "+m.namespace, "sriovd.io/cordoned-")

@@ -1,0 +1,99 @@
+package daemon
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/sriovd/sriovd/daemon/journal"
+	"github.com/sriovd/sriovd/daemon/plan"
+	"github.com/sriovd/sriovd/daemon/status"
+	"github.com/sriovd/sriovd/host/inventory"
+	"github.com/sriovd/sriovd/kube"
+)
+
+// How a changed config or a retry moves the target of an operation, in any phase.
+
+// aim points an operation at the goal.
+func (t *turn) aim(op *journal.Operation, p plan.Plan) {
+	// A PF that went after the operation changed it is waited for, until a person moves the node on from a failure.
+	var awaited []inventory.PFAddress
+	if op.Failure == nil && !op.Local {
+		awaited = op.Undo.PFs
+	}
+	// A PF that appears late in each boot moves the target too, and must not wipe out the crashes that it causes.
+	if op.Hash != t.settings.Hash || op.Failure != nil {
+		op.Crashes = 0
+	}
+	op.Retarget(t.goal.State)
+	op.Intent, op.Hash, op.Programmed, op.Failure = t.goal.Intent, t.settings.Hash, false, nil
+	op.Absent, op.Reverting, op.Setbacks = nil, false, 0
+	for _, address := range t.goal.State.Addresses() {
+		if _, missing := p.Missing[address]; missing && !slices.Contains(awaited, address) {
+			op.Absent = append(op.Absent, address)
+		}
+	}
+}
+
+// followConfig acts on a config that has changed under an operation, and reports whether it did.
+func (t *turn) followConfig() bool {
+	op := t.op()
+	sameTarget := op.Failure == nil && op.Target.Equal(t.goal.State)
+	switch {
+	case sameTarget && op.Intent != t.goal.Intent:
+		t.note("", func(op *journal.Operation) { op.Intent, op.Hash = t.goal.Intent, t.settings.Hash })
+		return false
+	case !op.Touched && op.Failure == nil:
+		if !sameTarget {
+			t.standDown("what is asked of this node has changed")
+		}
+		return !sameTarget
+	case op.Intent == t.goal.Intent:
+		// Once the host has been changed, only a person moves the target: no flickering label or device does.
+		return false
+	case op.Failure != nil && op.Failure.Recovered:
+		t.enter(status.Waiting, "leaving the failure behind", func(op *journal.Operation) {
+			op.Failure, op.Touched, op.Programmed, op.HostUse = nil, false, false, false
+			op.Admitted, op.Drained, op.Crashes, op.Undo = plan.Nobody, plan.Nobody, 0, plan.Undo{Cmdline: t.inventory.Cmdline}
+		})
+		return true
+	}
+	p := t.planTo(t.goal.State, false)
+	revert := t.goal.State.Equal(t.state().Applied)
+	if !revert {
+		if t.heldBack = t.closedGate(p.Steps, false); t.heldBack != nil {
+			t.lookAgainIn(t.heldBack.again)
+			return false // the present target is finished first
+		}
+	}
+	why := fmt.Sprintf("following config %s: %s", t.settings.Hash, p.Steps.Summary())
+	t.log().Info(why)
+	t.enter(status.Applying, why, func(op *journal.Operation) { t.aim(op, p); op.Reverting = revert })
+	return true
+}
+
+// retryAsked takes in `sriovd retry` and the retry annotation, and reports whether there was one.
+func (t *turn) retryAsked() bool {
+	seen := t.state().RetrySeen
+	if t.view.Err == nil && t.view.Node != nil && t.view.Node.Annotations[kube.AnnotationRetry] != "" {
+		seen = t.view.Node.Annotations[kube.AnnotationRetry]
+	}
+	// The request goes first: one that cannot be removed would allow reboots without end.
+	local := t.Machine.Exists(status.RetryPath) && t.Machine.Remove(status.RetryPath) == nil
+	if !local && seen == t.state().RetrySeen {
+		return false
+	}
+	t.drift, t.boot.attempts, t.boot.err = driftWatch{}, 0, nil
+	if op := t.op(); t.boot.held || (op != nil && op.Local) {
+		t.boot.begun = ""
+	}
+	t.journal.Note("a retry was asked for", func(s *journal.State) {
+		s.RetrySeen, s.Yield = seen, journal.Yield{}
+		if op := s.Operation; op.UnderWay() && op.Phase != status.Failed {
+			return
+		} else if op.UnderWay() {
+			op.Intent = ""
+		}
+		s.RebootsSpent = nil
+	})
+	return true
+}
