@@ -219,6 +219,8 @@ func TestPromiseNoRebootLoopALatePFThatCrashesAFirstBootIsGivenUp(t *testing.T) 
 		}
 		return len(m.KubeletStarts()) > 0 || crashes.Load() > 5
 	})
-	equal(t, "crashes", crashes.Load(), 3)
+	if got := crashes.Load(); got != 3 {
+		t.Fatalf("the host crashed %d times, want 3", got)
+	}
 	m.reaches(status.Failed, status.HostCrashed)
 }

@@ -170,8 +170,8 @@ func (t *turn) fail(reason status.Reason, message string) outcome {
 		})
 	}
 	failure := &journal.Failure{Reason: reason, Message: message}
-	if t.booting && op.Local && !t.state().Established {
-		// A first boot has nothing to go back to, so what works stays.
+	if t.booting && op.Local && !t.state().Established && reason != status.HostCrashed {
+		// A first boot has nothing to go back to, so what works stays. Only what crashes the host must go.
 		failure.Kept = true
 		t.journal.Note("", func(s *journal.State) {
 			s.Applied, s.Originals = t.plan.Adopted(s.Applied, t.plan.Steps), t.plan.Originals

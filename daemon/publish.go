@@ -24,7 +24,7 @@ type reporter struct {
 // publish tells the log, systemd, the status file, the Node and the Lease.
 func (t *turn) publish(o outcome) {
 	r := &t.report
-	if op := t.op(); op != nil && op.Failure != nil && o.phase != status.Failed {
+	if op := t.op(); op != nil && op.Failure != nil && !op.Failure.Kept && o.phase != status.Failed {
 		o.message = "rolling back (" + op.Failure.Message + "): " + o.message
 	}
 	if t.job == nil && !t.booting {
