@@ -31,13 +31,16 @@ func (d *pfDiff) createVFs(cause *Step, originals PF) {
 		strip(fields, &replaced, &want) // what is left does not fit beside the target, and comes back after it
 		fill(fields, &original, &fresh)
 		for _, f := range fields {
-			if !f.isSet(&want) || f.key == keyResource || (f.key == keyMTU && want.onVFIO()) {
+			if !f.isSet(&want) || (f.key == keyMTU && want.onVFIO()) {
 				continue
 			}
 			step := d.vfStep(f, index, &want)
 			step.Impact, step.Reason, step.restore = cause.Impact, "a new VF", cause.restore
+			if f.key == keyResource {
+				step.To, step.work = want.Offer.Resource, nil // the offer follows the VF, and is listed only for people
+			}
 			d.steps = append(d.steps, step)
-			if f.isSet(&target) && !f.same(&want, &original) {
+			if f.key != keyResource && f.isSet(&target) && !f.same(&want, &original) {
 				f.take(&replaced, &original)
 			}
 		}

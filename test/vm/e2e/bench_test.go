@@ -34,6 +34,14 @@ func figure(name, format string, values ...any) {
 	fmt.Printf("\n%s %s\n", name, fmt.Sprintf(format, values...))
 }
 
+// atMost prints a figure that has a goal.
+func atMost(b *testing.B, name string, value, goal float64) {
+	b.Helper()
+	if figure(name, "%.2f", value); value > goal {
+		b.Errorf("%s is %.2f, but its goal is at most %g", name, value, goal)
+	}
+}
+
 func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
 
 func (n *node) number(script string) float64 {
@@ -83,12 +91,12 @@ func BenchmarkApply(b *testing.B) {
 	// The emulator translates code on its first run.
 	apply()
 	floor()
-	figure("apply/floor", "%.2f", ratio("apply/floor", 7, apply, floor))
+	atMost(b, "apply/floor", ratio("apply/floor", 7, apply, floor), 1.10)
 
 	apply()
 	n.expect("sriovd apply", "^Nothing to change")
 	warm := func(command string) func() float64 { return func() float64 { return n.seconds(command) } }
-	figure("noop/startup", "%.2f", ratio("noop/startup", 11, warm("sriovd apply"), warm("sriovd version")))
+	atMost(b, "noop/startup", ratio("noop/startup", 11, warm("sriovd apply"), warm("sriovd version")), 3)
 }
 
 func BenchmarkIdleMemory(b *testing.B) {
@@ -98,7 +106,7 @@ func BenchmarkIdleMemory(b *testing.B) {
 	time.Sleep(30 * time.Second)
 	pid := n.await(status.Idle, status.Configured).PID
 	fmt.Println("# " + strings.Join(strings.Fields(n.sh(fmt.Sprintf("grep ^Rss /proc/%d/status", pid))), " "))
-	figure("rss-mb", "%.1f", n.number(fmt.Sprintf("awk '/^VmRSS/ { print $2 }' /proc/%d/status", pid))/1024)
+	atMost(b, "rss-mb", n.number(fmt.Sprintf("awk '/^VmRSS/ { print $2 }' /proc/%d/status", pid))/1024, 35)
 }
 
 // BenchmarkRepairDelay times from the return of a PF's driver to the daemon's log line about the repair.
