@@ -21,6 +21,10 @@ func (k Linux) ReplaceFile(path string, data []byte, mode fs.FileMode) error {
 	if err := renameio.WriteFile(path, data, mode, renameio.WithTempDir(dir), renameio.WithStaticPermissions(mode)); err != nil {
 		return err
 	}
+	if strings.HasPrefix(path, "/boot/") {
+		// GRUB does not read a file system's journal, and fsync takes a rename no further than that.
+		return flushWith(unix.Syncfs, dir)
+	}
 	return flush(dir)
 }
 
@@ -151,14 +155,16 @@ func makeDir(dir string) error {
 	return flush(filepath.Dir(dir))
 }
 
-func flush(path string) error {
+func flush(path string) error { return flushWith(unix.Fsync, path) }
+
+func flushWith(sync func(fd int) error, path string) error {
 	fd, err := open(path, unix.O_RDONLY, 0)
 	if err != nil {
 		return err
 	}
 	defer unix.Close(fd)
 	// EINVAL: the file system has nothing to sync.
-	if err := unix.Fsync(fd); err != nil && !errors.Is(err, unix.EINVAL) {
+	if err := sync(fd); err != nil && !errors.Is(err, unix.EINVAL) {
 		return &fs.PathError{Op: "sync", Path: path, Err: err}
 	}
 	return nil

@@ -55,7 +55,7 @@ func TestPromiseResumeAfterAPowerCut(t *testing.T) {
 	n.settle()
 	n.resting = next
 
-	// The boot after the cut serves as the reboot, so the pod need not go.
+	// GRUB finds the new grub.cfg on the disk as the cut left it. So that boot serves as the reboot, and the pod need not go.
 	history.expect("take slot", "cordon", "ready in a new boot", "uncordon", "release slot")
 	boots(1)
 	n.expect("cat /proc/cmdline", ` e2e.resumed=1\b`)
