@@ -76,6 +76,7 @@ func ratio(name string, pairs int, a, b func() float64) float64 {
 func BenchmarkApply(b *testing.B) {
 	n := freshNode(b, vm.Options{Seed: debSeed(b)})
 	must(b, n.vm.WaitStarted(n.ctx))
+	n.until("ls -d /sys/class/net/enp{1..4}s0")
 	n.sh("systemctl stop sriovd; modprobe -a igbvf vfio-pci; for pf in enp{1..4}s0; do ip link set $pf up; done")
 	n.put(configPath, floorConfig)
 	cold := func(command string) func() float64 {
@@ -141,7 +142,8 @@ func BenchmarkPodSurvivesReboot(b *testing.B) {
 		var state corev1.PodStatus
 		n.eventually(func() error {
 			state = n.pod("bare").Status
-			if state.Phase == corev1.PodFailed || (state.ContainerStatuses[0].ContainerID != before && state.ContainerStatuses[0].State.Running != nil) {
+			runsAgain := func(c corev1.ContainerStatus) bool { return c.ContainerID != before && c.State.Running != nil }
+			if state.Phase == corev1.PodFailed || slices.ContainsFunc(state.ContainerStatuses, runsAgain) {
 				return nil
 			}
 			return fmt.Errorf("the pod has neither failed nor started again: %+v", state)
