@@ -39,8 +39,7 @@ func openEndpoint(r *resource) (*endpoint, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The messages are small and rare, so buffers would only cost memory for each resource.
-	e.grpc = grpc.NewServer(grpc.ReadBufferSize(0), grpc.WriteBufferSize(0), grpc.WaitForHandlers(true))
+	e.grpc = newGRPCServer()
 	api.RegisterDevicePluginServer(e.grpc, e)
 	e.serving.Go(func() {
 		if e.grpc.Serve(listener) != nil {
@@ -48,6 +47,11 @@ func openEndpoint(r *resource) (*endpoint, error) {
 		}
 	})
 	return e, nil
+}
+
+// newGRPCServer has no buffers: the messages are small and rare, so they would only cost memory for each resource.
+func newGRPCServer() *grpc.Server {
+	return grpc.NewServer(grpc.ReadBufferSize(0), grpc.WriteBufferSize(0), grpc.WaitForHandlers(true))
 }
 
 func (e *endpoint) close() {

@@ -173,3 +173,9 @@ func TestPromiseInUseHoldingsCountInitContainersAndSilenceIsNotFree(t *testing.T
 	n.kubelet.Free(pod("b"))
 	expect(a)
 }
+
+func TestTheRehearsalRunsToItsEnd(t *testing.T) {
+	if err := rehearse(t.Context()); err != nil {
+		t.Error(err)
+	}
+}

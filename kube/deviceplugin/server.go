@@ -85,6 +85,7 @@ func Start(ctx context.Context, opts Options) *Server {
 		resources: map[string]*resource{},
 	}
 	go s.run(ctx)
+	go func() { _ = rehearse(ctx) }() // without it, the first registration is only slower
 	return s
 }
 

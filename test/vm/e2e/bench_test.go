@@ -118,10 +118,10 @@ func BenchmarkRepairDelay(b *testing.B) {
 		// A repair that follows another is held back on purpose, so each gets a new daemon.
 		n.sh("systemctl restart sriovd")
 		n.settle()
-		left := n.sh("echo $EPOCHREALTIME; echo 0000:01:00.0 >/sys/bus/pci/drivers/igb/unbind; sleep 5")
+		away := n.sh("echo 0000:01:00.0 >/sys/bus/pci/drivers/igb/unbind; sleep 5; echo $EPOCHREALTIME")
 		returned := n.number("echo 0000:01:00.0 >/sys/bus/pci/drivers/igb/bind; echo $EPOCHREALTIME")
 		n.awaitVFs()
-		started := n.number("journalctl -u sriovd -o short-unix --since @" + left + ` | awk '/repairing drift/ && !seen++ { print $1 }'`)
+		started := n.number("journalctl -u sriovd -o short-unix --since @" + away + ` | awk '/repairing drift/ && !seen++ { print $1 }'`)
 		delays = append(delays, started-returned)
 	}
 	figure("repair-delay-s", "%.2f", median(delays))
@@ -158,27 +158,27 @@ func BenchmarkPodSurvivesReboot(b *testing.B) {
 	figure("pod-survives-reboot", "%d/%d", survived, reboots)
 }
 
-// BenchmarkKubeletDelay compares boots with and without sriovd. Its config has it wait for
-// all four PFs and bring them up, and make no VF.
+// BenchmarkKubeletDelay compares boots with and without sriovd, under configs that make no VF.
 func BenchmarkKubeletDelay(b *testing.B) {
-	seed := debSeed(b)
-	seed.Files = append(seed.Files, vm.File{
-		Path: configPath, Mode: 0o644,
-		Data: []byte("[[pf]]\nname = \"all\"\nmatch.driver = \"igb\"\nmatch.count = 4\nnum_vfs = 0\n"),
-	})
-	n := freshNode(b, vm.Options{Join: true, Seed: seed})
+	n := freshNode(b, vm.Options{Join: true, Seed: debSeed(b)})
 	must(b, n.vm.WaitStarted(n.ctx))
-	kubeletStart := func(verb string) float64 {
-		n.sh("systemctl --no-reload " + verb + " sriovd sriovd-wait")
+	kubeletStart := func(script string) float64 {
+		n.sh(script)
 		must(b, n.vm.Reboot(n.ctx))
 		must(b, n.vm.WaitStarted(n.ctx))
 		return n.timestamp("kubelet", "InactiveExit").Seconds()
 	}
-	var delays []float64
+	// Without its journal, each boot is a first boot.
+	const fresh = "systemctl stop sriovd; rm -f /var/lib/sriovd/*; systemctl --no-reload enable sriovd sriovd-wait; cp /root/%s.toml " + configPath
+	n.put("/root/sysctl.toml", "[[kernel]]\nname = \"one\"\nsysctls = { \"vm.max_map_count\" = 99999 }\n")
+	n.put("/root/pfs.toml", "[[pf]]\nname = \"all\"\nmatch.driver = \"igb\"\nmatch.count = 4\nnum_vfs = 0\n")
+	var own, withPFs []float64
 	for range 3 {
-		without, with := kubeletStart("disable"), kubeletStart("enable")
-		fmt.Printf("# kubelet starts %.1f s into a boot with sriovd, and %.1f s without\n", with, without)
-		delays = append(delays, with-without)
+		without := kubeletStart("systemctl --no-reload disable sriovd sriovd-wait")
+		sysctl, pfs := kubeletStart(fmt.Sprintf(fresh, "sysctl")), kubeletStart(fmt.Sprintf(fresh, "pfs"))
+		fmt.Printf("# kubelet starts %.1f s into a boot without sriovd, %.1f s after a sysctl, and %.1f s after four PFs\n", without, sysctl, pfs)
+		own, withPFs = append(own, sysctl-without), append(withPFs, pfs-without)
 	}
-	figure("kubelet-delay-s", "%.1f", median(delays))
+	figure("kubelet-delay-s", "%.1f", median(own))
+	figure("kubelet-delay-pfs-s", "%.1f", median(withPFs))
 }
