@@ -58,20 +58,14 @@ func (t *turn) goesBackUnasked() bool {
 	if !op.GoingBack() || op.Local || scope > op.Admitted || t.state().HandsOff != "" {
 		return false
 	}
-	if scope == plan.Nobody || (op.Cordoned && scope <= op.Drained) {
-		return t.outOfTouch()
+	offline := t.offline()
+	if scope > plan.Nobody && (!op.Cordoned || scope > op.Drained) {
+		// The drain has not ended, so pods may still be at work, unless the change has stopped kubelet or cut them off.
+		kubelet, err := t.kubelet()
+		return (err == nil && kubelet.Failing) || (op.Cordoned && op.Failure != nil && offline != nil && t.verifyClockRuns())
 	}
-	// The drain has not ended, so pods may still be at work, unless this node's own trouble has stopped them.
-	if kubelet, err := t.kubelet(); err == nil && kubelet.Failing {
-		return true
-	}
-	return op.Cordoned && op.Failure != nil && t.outOfTouch() && t.verifyClockRuns()
-}
-
-// outOfTouch is true if the API is away, or does not have this node Ready in this boot.
-func (t *turn) outOfTouch() bool {
-	if o := t.offline(); o != nil {
-		return !o.passing
+	if offline != nil {
+		return !offline.passing
 	}
 	return !t.readyInThisBoot()
 }

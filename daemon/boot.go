@@ -93,6 +93,9 @@ func (t *turn) bootStep() outcome {
 	if t.rebootSpent() {
 		return t.failReboot()
 	}
+	if t.firstBootFailed() && len(steps) == 0 {
+		return t.enter(status.Failed, "rolled back at boot", func(op *journal.Operation) { op.Programmed = true })
+	}
 	var trouble string
 	if op.Local {
 		if problems := t.problems(); len(problems) > 0 {
@@ -112,6 +115,12 @@ func (t *turn) bootStep() outcome {
 		s.Operation.Phase, s.Operation.Touched, s.Operation.Undo.PFs = status.Waiting, false, nil
 	})
 	return proceed()
+}
+
+// firstBootFailed is true for a failure that leaves the host with no config to fall back on.
+func (t *turn) firstBootFailed() bool {
+	op := t.op()
+	return op.UnderWay() && op.Failure != nil && (op.Failure.Kept || (op.Local && op.Failure.Reason == status.HostCrashed && !t.state().Established))
 }
 
 // takesWholeConfig is true where boot applies the newest config with no slot. Elsewhere it restores
@@ -186,7 +195,7 @@ func (t *turn) restore() outcome {
 		trouble = "not in place: " + steps.Summary()
 	case len(t.kept.Problems) > 0:
 		trouble = firstOf(t.kept.Problems)
-	case op.UnderWay() && op.Failure.Kept:
+	case t.firstBootFailed():
 		trouble = op.Failure.Message
 	default:
 		t.boot.attempts = 0 // for a PF that comes later

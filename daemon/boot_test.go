@@ -195,8 +195,28 @@ func TestARetryGivesAHeldBootTheConfigThatWasWaiting(t *testing.T) {
 	m.Machine.StarveMMIO("enp1s0", true)
 	m.Reboot()
 	mentions(t, m.reaches(status.Failed, status.BootHeld), m.hash, "sriovd retry")
+	m.annotate("sriovd.io/retry", "for every node")
+	m.until("it has seen the annotation", func() bool { return m.stored().RetrySeen != "" })
+	m.passes(time.Minute)
+	equal(t, "starts of kubelet", len(m.KubeletStarts()), 1)
 	m.nextKubeletStart(func() { kt.Must(t, daemon.Retry(m.Options())); m.Reload() })
 	m.settles()
+}
+
+func TestPromiseBeforeKubeletHoldsAFirstBootThatCrashedTheHost(t *testing.T) {
+	m := newFleet(t).add(node.Options{}, `boot.on_failure = "hold"`, vfs(2))
+	m.SetHook(func(effect string, do func() error) error {
+		if !strings.Contains(effect, "sriov_numvfs") {
+			return do()
+		}
+		m.PowerCut()
+		return sim.ErrKilled
+	})
+	m.PowerOn()
+	mentions(t, m.reaches(status.Failed, status.BootHeld), "went down 3 times")
+	equal(t, "starts of kubelet", len(m.KubeletStarts()), 0)
+	m.SetHook(nil)
+	equal(t, "VFs", len(m.nextKubeletStart(func() { kt.Must(t, daemon.Retry(m.Options())); m.Reload() }).PFs[0].VFs), 2)
 }
 
 func TestPromiseNoRebootLoopALatePFThatCrashesAFirstBootIsGivenUp(t *testing.T) {

@@ -23,6 +23,9 @@ func Apply(ctx context.Context, o Options, settings *config.Settings, sources []
 	if op := d.op(); op.UnderWay() && !op.Local {
 		return Result{}, fmt.Errorf("an operation is under way (%s); start sriovd.service to go on with it, or end it with `sriovd reset --keep-host`", op.Phase)
 	}
+	if err := d.keepsMainFile(sources); err != nil {
+		return Result{}, err
+	}
 	d.config.settings, d.config.valid = settings, true
 	d.journal.Note("", func(s *journal.State) {
 		if s.Config = sources; s.Operation != nil && s.Operation.Local {

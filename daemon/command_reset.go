@@ -25,8 +25,8 @@ func Reset(ctx context.Context, o Options, keepHost bool) (Result, error) {
 		return Result{}, err
 	}
 	defer d.journal.Close()
-	settings, _, err := readConfig(o.ConfigPath, config.ReadOptions{})
-	if err != nil {
+	settings, sources, err := readConfig(o.ConfigPath, config.ReadOptions{})
+	if err != nil || d.keepsMainFile(sources) != nil {
 		var configured bool
 		if settings, configured = lastValid(*d.state()); !configured && errors.Is(err, config.ErrNoConfig) && d.journal.Damage == nil {
 			return Result{}, d.journal.Refusal // sriovd has never done anything here

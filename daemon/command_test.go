@@ -14,16 +14,21 @@ import (
 	kt "github.com/sriovd/sriovd/test/sim/kubelet/kubetest"
 )
 
+// apply is `sriovd apply`.
+func (m *member) apply() error {
+	sources, err := config.Read(m.ConfigPath(), config.ReadOptions{})
+	kt.Must(m.t, err)
+	settings, err := config.Parse(sources)
+	kt.Must(m.t, err)
+	_, err = daemon.Apply(m.t.Context(), m.Options(), settings, sources)
+	return err
+}
+
 func TestApplySelectsByTheNodesPresentLabels(t *testing.T) {
 	m := newFleet(t).boot(vfs(2, `node_selector = "role=du"`))
 	m.StopDaemon()
 	m.setMeta("labels", "role", "du")
-	sources, err := config.Read(m.ConfigPath(), config.ReadOptions{})
-	kt.Must(t, err)
-	settings, err := config.Parse(sources)
-	kt.Must(t, err)
-	_, err = daemon.Apply(t.Context(), m.Options(), settings, sources)
-	kt.Must(t, err)
+	kt.Must(t, m.apply())
 	equal(t, "VFs", m.vfCount(), 2)
 }
 

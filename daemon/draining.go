@@ -106,7 +106,7 @@ func (t *turn) cordon() *outcome {
 	if t.view.Node.Cordon != kube.CordonNone && t.op().Cordoned {
 		return nil
 	}
-	if o := t.announce("cordoning", func(op *journal.Operation) { op.Cordoned, op.Drained = true, plan.Nobody }); o != nil {
+	if o := t.announce("cordoning", func(op *journal.Operation) { op.Cordoned = true }); o != nil {
 		return o
 	}
 	if t.view.Node.Cordon == kube.CordonNone {

@@ -10,7 +10,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sriovd/sriovd/daemon/journal"
 	"github.com/sriovd/sriovd/daemon/status"
 	"github.com/sriovd/sriovd/packaging"
 	kt "github.com/sriovd/sriovd/test/sim/kubelet/kubetest"
@@ -167,10 +166,7 @@ func TestAPauseHoldsBackEvenARevertOnceTheHostHasChanged(t *testing.T) {
 	m.configure(vfs(3))
 	m.reaches(status.Verifying, status.NodeNotReady)
 	m.annotate("sriovd.io/paused", "true")
-	m.until("it knows", func() bool {
-		stored, err := journal.Read(m.Machine)
-		return err == nil && stored.State.HandsOff != ""
-	})
+	m.until("it knows", func() bool { return m.stored().HandsOff != "" })
 	m.configure(vfs(2))
 	m.reaches(status.Draining, status.Paused)
 	m.Kubelet().SetReady(true)

@@ -107,7 +107,10 @@ func TestPromiseMissingIsNotZeroALostMainFileTakesNoGateWithIt(t *testing.T) {
 	m.passes(time.Hour)
 	equal(t, "VFs", m.vfCount(), 2)
 	mentions(t, fmt.Sprint(m.Status().ConfigErrors), "config.toml is gone")
+	m.StopDaemon()
+	mentions(t, fmt.Sprint(m.apply()), "config.toml is gone")
 
 	kt.Must(t, m.WriteConfig("# see config.d\n"))
+	m.StartDaemon()
 	m.until("the drop-in is applied", func() bool { return m.vfCount() == 3 })
 }

@@ -53,6 +53,9 @@ func (t *turn) observeCluster() {
 	if t.view.Err != nil || t.view.Node == nil {
 		return
 	}
+	if t.op() != nil && t.view.Node.Cordon == kube.CordonNone {
+		t.note("", func(op *journal.Operation) { op.Drained = plan.Nobody })
+	}
 	if closed := gate.HandsOff(t.nodeFacts(t.view.Node)); closed != nil {
 		t.journal.Note("", func(s *journal.State) { s.HandsOff = closed.Message })
 	} else if !t.leasesPending() {

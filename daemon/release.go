@@ -1,6 +1,8 @@
 package daemon
 
 import (
+	"fmt"
+
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/sriovd/sriovd/daemon/journal"
@@ -30,6 +32,9 @@ func (t *turn) giveBack() *outcome {
 			s.Operation.Namespace, s.Operation.Cordoned, s.Operation.Touched = t.cluster.namespace, marked, true
 		})
 	case !held && !leftMarks(op) && (op.Local || !t.mayHaveLeftALease()):
+		if op.Namespace != t.settings.Kubernetes.Namespace && apierrors.IsForbidden(t.leases.Err) {
+			t.log().Warn(fmt.Sprintf("cannot look for a slot of this node's in namespace %s; `sriovd fleet -n %[1]s` shows any that is left", op.Namespace))
+		}
 		t.journal.Note("", func(s *journal.State) { s.Operation = nil })
 		return nil
 	}

@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/sriovd/sriovd/daemon/config"
+	"github.com/sriovd/sriovd/daemon/journal"
 	"github.com/sriovd/sriovd/daemon/status"
 	"github.com/sriovd/sriovd/packaging"
 	"github.com/sriovd/sriovd/test/cluster"
@@ -223,6 +224,12 @@ func (m *member) passes(d time.Duration) {
 		m.Reload()
 		m.until("the daemon has looked again", func() bool { return m.Machine.Calls() > before+10 })
 	}
+}
+
+// stored is what the journal holds, or nothing while it cannot be read.
+func (m *member) stored() journal.State {
+	contents, _ := journal.Read(m.Machine)
+	return contents.State
 }
 
 func (m *member) vfCount() int { return len(m.Machine.PF("enp1s0").VFs) }

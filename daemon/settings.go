@@ -69,13 +69,21 @@ func lastValid(state journal.State) (settings *config.Settings, found bool) {
 	return settings, true
 }
 
+// keepsMainFile refuses drop-ins whose config.toml has vanished. The gates that it set would be gone at once, with no stale_after.
+func (d *daemon) keepsMainFile(sources []config.Source) error {
+	isMain := func(source config.Source) bool { return source.Name == d.ConfigPath }
+	if slices.ContainsFunc(d.state().Config, isMain) && !slices.ContainsFunc(sources, isMain) {
+		return fmt.Errorf("%s is gone, and only its drop-ins are left; put it back, with no more than a comment in it if you mean that", d.ConfigPath)
+	}
+	return nil
+}
+
 // loadConfig reads the files. Unless they are valid, the last valid config stays in force.
 func (d *daemon) loadConfig() {
 	c := &d.config
 	settings, sources, err := readConfig(d.ConfigPath, config.ReadOptions{RequireOwner: true})
-	if last := d.state().Config; err == nil && len(last) > 0 && last[0].Name == d.ConfigPath && sources[0].Name != d.ConfigPath {
-		// The gates that it set would be gone at once, with no stale_after.
-		err = fmt.Errorf("%s is gone, and only its drop-ins are left; put it back, with no more than a comment in it if you mean that", d.ConfigPath)
+	if err == nil {
+		err = d.keepsMainFile(sources)
 	}
 	c.err = err
 	if err != nil {

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sriovd/sriovd/daemon/plan"
 	"github.com/sriovd/sriovd/daemon/status"
 	"github.com/sriovd/sriovd/test/cluster"
 	"github.com/sriovd/sriovd/test/sim"
@@ -196,5 +197,23 @@ func TestPromiseTransientAnOutageDoesNotTakeARevertPastABudget(t *testing.T) {
 	db.unguard()
 	m.clock.Step(time.Minute)
 	m.settles()
+	equal(t, "runs with it", m.runsWith("nosmt"), false)
+}
+
+func TestARollbackDrainsAgainAfterAnUncordon(t *testing.T) {
+	m := newFleet(t).boot(vfs(2))
+	m.configure(`rollout.health_check = ["/opt/absent"]`, vfs(2), argument("nosmt"))
+	m.reaches(status.Verifying, status.HealthCheck)
+	m.setCordon(false)
+	m.until("it has seen that", func() bool { return m.stored().Operation.Drained == plan.Nobody })
+	db := m.run("db").guard()
+	m.goNotReady()
+	m.until("it rolls back", func() bool { m.clock.Step(time.Minute); return m.stored().Operation.Failure != nil })
+	m.reaches(status.Draining, blockedByPDB)
+	equal(t, "reboots", m.RebootsAsked(), 1)
+	m.Kubelet().SetReady(true)
+	db.unguard()
+	m.clock.Step(time.Minute)
+	m.reaches(status.Failed, status.VerifyTimeout)
 	equal(t, "runs with it", m.runsWith("nosmt"), false)
 }

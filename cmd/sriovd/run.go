@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sriovd/sriovd/daemon"
-	"github.com/sriovd/sriovd/kube"
+	"github.com/sriovd/sriovd/kube/clientlog"
 )
 
 const (
@@ -57,7 +57,7 @@ nothing: the next start resumes an operation that was under way.`,
 }
 
 func settleIn(log *slog.Logger) {
-	kube.RouteKlog(log)
+	clientlog.Route(log)
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(gcPercent)
 	}

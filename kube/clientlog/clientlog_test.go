@@ -1,4 +1,4 @@
-package kube_test
+package clientlog_test
 
 import (
 	"log/slog"
@@ -7,13 +7,13 @@ import (
 
 	"k8s.io/klog/v2"
 
-	"github.com/sriovd/sriovd/kube"
+	"github.com/sriovd/sriovd/kube/clientlog"
 )
 
 func TestClientGosLogGoesOurWayWithoutItsRequests(t *testing.T) {
 	defer klog.CaptureState().Restore()
 	var out strings.Builder
-	kube.RouteKlog(slog.New(slog.NewTextHandler(&out, &slog.HandlerOptions{Level: slog.Level(-100)})))
+	clientlog.Route(slog.New(slog.NewTextHandler(&out, &slog.HandlerOptions{Level: slog.Level(-100)})))
 	klog.FromContext(t.Context()).V(8).Info("Authorization: Bearer secret")
 	klog.Error("the watch ended")
 	if got := out.String(); !strings.Contains(got, `level=ERROR msg="the watch ended" component=client-go`) || strings.Contains(got, "secret") {

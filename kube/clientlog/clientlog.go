@@ -1,4 +1,5 @@
-package kube
+// Package clientlog takes over the log of client-go.
+package clientlog
 
 import (
 	"log/slog"
@@ -7,9 +8,9 @@ import (
 	"k8s.io/klog/v2"
 )
 
-// RouteKlog sends client-go's own log to log. It changes global state: call it once, before Start.
+// Route sends that log to log. It changes global state: call it once, before any client is made.
 // klog's verbosity stays at 0, so the levels at which client-go prints requests are never reached.
-func RouteKlog(log *slog.Logger) {
+func Route(log *slog.Logger) {
 	// Not SetSlogLogger, whose logger is called directly, past klog's verbosity.
 	klog.SetLogger(logr.FromSlogHandler(log.With("component", "client-go").Handler()))
 }
