@@ -50,5 +50,5 @@ bench-vm:
 	go test -tags vm -count=1 -timeout 60m -run '^$$' -bench '$(RUN)' -benchtime 1x ./test/vm/e2e
 
 lint:
-	test -z "$$(gofmt -l . | tee /dev/stderr)"
+	! gofmt -l . | grep .
 	golangci-lint run

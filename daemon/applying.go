@@ -2,12 +2,14 @@ package daemon
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/sriovd/sriovd/daemon/journal"
 	"github.com/sriovd/sriovd/daemon/plan"
 	"github.com/sriovd/sriovd/daemon/status"
 	"github.com/sriovd/sriovd/kube"
+	"github.com/sriovd/sriovd/kube/drain"
 )
 
 func (t *turn) applying() outcome {
@@ -61,13 +63,26 @@ func (t *turn) goesBackUnasked() bool {
 	offline := t.offline()
 	if scope > plan.Nobody && (!op.Cordoned || scope > op.Drained) {
 		// The drain has not ended, so pods may still be at work, unless the change has stopped kubelet or cut them off.
-		kubelet, err := t.kubelet()
-		return (err == nil && kubelet.Failing) || (op.Cordoned && op.Failure != nil && offline != nil && t.verifyClockRuns())
+		return t.kubeletCannotDrain() || (op.Cordoned && op.Failure != nil && offline != nil && t.verifyClockRuns())
 	}
 	if offline != nil {
 		return !offline.passing
 	}
 	return !t.readyInThisBoot()
+}
+
+// kubeletCannotDrain is true where a drain would wait for ever on pods that kubelet does not run or does not stop.
+func (t *turn) kubeletCannotDrain() bool {
+	failed := t.op().Failure != nil
+	if kubelet, err := t.kubelet(); err == nil && (kubelet.Failing || (failed && !kubelet.Started)) {
+		return true
+	}
+	if !failed || !t.op().Cordoned || t.offline() != nil || t.readyInThisBoot() {
+		return false
+	}
+	pods, err := t.pods()
+	victims := t.victims(t.plan.Steps, pods)
+	return err == nil && len(victims) > 0 && !slices.ContainsFunc(victims, func(pod drain.Pod) bool { return !pod.Overdue(t.now) })
 }
 
 // confirm checks, past every cache, that the steps are safe at this moment. It returns nil if they are.

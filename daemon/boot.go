@@ -223,15 +223,23 @@ func (t *turn) holdKubelet(p plan.Plan, trouble string) *outcome {
 		if !t.boot.held {
 			t.boot.held, t.boot.begun = true, t.goal.Intent
 		}
-		remedy := `fix the cause or the config, or set boot.on_failure = "continue"`
-		if !t.op().UnderWay() && t.settings.Hash != t.state().AppliedHash {
-			remedy = fmt.Sprintf("config %s has not passed its gates, and `sriovd retry` applies it without them; or %s", t.settings.Hash, remedy)
-		}
-		return &outcome{phase: status.Failed, reason: status.BootHeld, message: "kubelet is held: " + trouble + "; " + remedy}
+		return &outcome{phase: status.Failed, reason: status.BootHeld, message: "kubelet is held: " + trouble + "; " + t.holdRemedy()}
 	}
 	if trouble != "" {
 		t.log().Error("letting kubelet start, although " + trouble)
 	}
 	t.boot.over = true
 	return nil
+}
+
+func (t *turn) holdRemedy() string {
+	const usual = `fix the cause or the config, or set boot.on_failure = "continue"`
+	switch op := t.op(); {
+	case t.firstBootFailed() && op.Failure.Reason == status.HostCrashed:
+		// Any edit, also of on_failure alone, runs the steps again.
+		return "take out of the config what crashes the host, or fix the cause and run `sriovd retry`"
+	case !op.UnderWay() && t.settings.Hash != t.state().AppliedHash:
+		return fmt.Sprintf("config %s has not passed its gates, and `sriovd retry` applies it without them; or %s", t.settings.Hash, usual)
+	}
+	return usual
 }

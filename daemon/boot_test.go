@@ -213,7 +213,7 @@ func TestPromiseBeforeKubeletHoldsAFirstBootThatCrashedTheHost(t *testing.T) {
 		return sim.ErrKilled
 	})
 	m.PowerOn()
-	mentions(t, m.reaches(status.Failed, status.BootHeld), "went down 3 times")
+	mentions(t, m.reaches(status.Failed, status.BootHeld), "went down 3 times", "sriovd retry")
 	equal(t, "starts of kubelet", len(m.KubeletStarts()), 0)
 	m.SetHook(nil)
 	equal(t, "VFs", len(m.nextKubeletStart(func() { kt.Must(t, daemon.Retry(m.Options())); m.Reload() }).PFs[0].VFs), 2)

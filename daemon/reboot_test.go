@@ -5,7 +5,10 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/sriovd/sriovd/daemon/status"
+	"github.com/sriovd/sriovd/systemd"
 	"github.com/sriovd/sriovd/test/cluster"
 	"github.com/sriovd/sriovd/test/sim/bootloaders"
 	kt "github.com/sriovd/sriovd/test/sim/kubelet/kubetest"
@@ -73,6 +76,37 @@ func TestPromiseNoRebootLoopAnArgumentThatStopsKubeletIsRolledBackWithoutTheAPI(
 	m.passes(time.Hour)
 	equal(t, "cordoned", m.cordoned(), false)
 	equal(t, "reboots", m.RebootsAsked(), 2)
+}
+
+// crashInMidDrain boots a node into an argument that leaves its kubelet in the given state, with a guarded pod not yet evicted.
+func (f *fleet) crashInMidDrain(state systemd.KubeletState) (*member, pod) {
+	m := f.bootWith(node.Options{FatalArgument: "fatal=1", FatalState: &state}, vfs(2))
+	db := m.run("db", func(p *corev1.Pod) { p.Spec.TerminationGracePeriodSeconds = new(int64(24 * 3600)) }).guard()
+	m.configure(vfs(2), argument("fatal=1"))
+	m.reaches(status.Draining, blockedByPDB)
+	m.nextKubeletStart(m.PowerCut)
+	m.reaches(status.Verifying, status.NodeNotReady)
+	m.until("it rolls back", func() bool { m.clock.Step(time.Minute); return m.stored().Operation.Failure != nil })
+	return m, db
+}
+
+func TestPromiseResumeARollbackNeedsNoDrainFromAKubeletThatNeverStarted(t *testing.T) {
+	m, _ := newFleet(t).crashInMidDrain(systemd.KubeletState{})
+	m.says("rolled back")
+	equal(t, "runs with it", m.runsWith("fatal=1"), false)
+}
+
+func TestPromiseResumeARollbackWaitsForAHungKubeletOnlyUntilGraceIsOver(t *testing.T) {
+	m, db := newFleet(t).crashInMidDrain(systemd.KubeletState{Started: true, Running: true})
+	m.reaches(status.Draining, blockedByPDB)
+	db.unguard()
+	m.clock.Step(time.Minute)
+	m.says("is terminating")
+	m.passes(time.Hour)
+	equal(t, "reboots", m.RebootsAsked(), 0)
+	m.clock.Step(24 * time.Hour)
+	m.says("rolled back")
+	equal(t, "runs with it", m.runsWith("fatal=1"), false)
 }
 
 func TestPromiseNoRebootLoopAHostThatKeepsCrashingGoesBack(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -28,9 +29,14 @@ type Pod struct {
 	Finished        bool // Succeeded or Failed
 	Terminating     bool
 	Resources       []string // the extended resources that any container asks for, init containers included; sorted
+
+	graceEnds time.Time
 }
 
 func (p Pod) String() string { return p.Namespace + "/" + p.Name }
+
+// Overdue is true for a pod that is still there after its grace period.
+func (p Pod) Overdue(now time.Time) bool { return p.Terminating && now.After(p.graceEnds) }
 
 type wireContainer struct {
 	Resources struct {
@@ -54,8 +60,10 @@ func (w *wirePod) slim() (*metav1.ObjectMeta, Pod) {
 	meta := &w.Metadata
 	pod := Pod{
 		Namespace: meta.Namespace, Name: meta.Name, UID: meta.UID, Labels: meta.Labels,
-		Finished:    w.Status.Phase == "Succeeded" || w.Status.Phase == "Failed",
-		Terminating: meta.DeletionTimestamp != nil,
+		Finished: w.Status.Phase == "Succeeded" || w.Status.Phase == "Failed",
+	}
+	if meta.DeletionTimestamp != nil {
+		pod.Terminating, pod.graceEnds = true, meta.DeletionTimestamp.Time
 	}
 	_, pod.Static = meta.Annotations["kubernetes.io/config.mirror"]
 	if owner := metav1.GetControllerOfNoCopy(meta); owner != nil {
@@ -77,7 +85,7 @@ func (w *wirePod) slim() (*metav1.ObjectMeta, Pod) {
 
 // samePod compares what can change in a pod's life.
 func samePod(a, b Pod) bool {
-	return a.UID == b.UID && a.Finished == b.Finished && a.Terminating == b.Terminating &&
+	return a.UID == b.UID && a.Finished == b.Finished && a.graceEnds.Equal(b.graceEnds) &&
 		a.DaemonSet == b.DaemonSet && maps.Equal(a.Labels, b.Labels)
 }
 

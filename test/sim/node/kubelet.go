@@ -76,12 +76,15 @@ func (a *agent) start() {
 	a.api.Start(a.node.Machine.BootID())
 }
 
-func (a *agent) crashLoop() { a.set(systemd.KubeletState{Started: true, Failing: true}) }
-
 func (a *agent) stop() {
-	a.set(systemd.KubeletState{})
+	a.set(systemd.KubeletState{Started: true})
 	a.api.Stop()
 	a.devices.Stop()
+}
+
+func (a *agent) powerOff() {
+	a.stop()
+	a.set(systemd.KubeletState{})
 }
 
 func (a *agent) allocatable() map[string]int64 {

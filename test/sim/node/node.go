@@ -35,8 +35,10 @@ type Options struct {
 	Machine sim.Config
 	// Bootloader is GRUB unless set.
 	Bootloader *bootloaders.Setup
-	// FatalArgument is a kernel argument under which kubelet does not come up.
+	// FatalArgument is a kernel argument under which kubelet does not come up. Its unit is then in the
+	// state FatalState, or else in a restart loop.
 	FatalArgument string
+	FatalState    *systemd.KubeletState
 	Clock         clock.Clock
 	// Log takes the daemon's log, if it is set.
 	Log io.Writer

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"slices"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/sriovd/sriovd/daemon"
 	"github.com/sriovd/sriovd/daemon/journal"
+	"github.com/sriovd/sriovd/systemd"
 )
 
 // restartDelay is the unit's RestartSec.
@@ -55,7 +57,7 @@ func (n *Node) boot() {
 	shutDown()
 	<-waited
 	if n.kubelet != nil {
-		n.kubelet.stop()
+		n.kubelet.powerOff()
 	}
 	n.mu.Lock()
 	clean = clean && !n.want.cut
@@ -103,7 +105,7 @@ func (n *Node) startKubelet() {
 		return
 	}
 	if slices.Contains(strings.Fields(start.Cmdline), n.opts.FatalArgument) {
-		n.kubelet.crashLoop()
+		n.kubelet.set(*cmp.Or(n.opts.FatalState, &systemd.KubeletState{Started: true, Failing: true}))
 	} else {
 		n.kubelet.start()
 	}

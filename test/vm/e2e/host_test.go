@@ -13,9 +13,9 @@ import (
 	"github.com/sriovd/sriovd/daemon/status"
 )
 
-// linkOf is a shell word for the name of a VF's link.
-func linkOf(card, index int) string {
-	return fmt.Sprintf(`"$(ls /sys/class/net/enp%ds0/device/virtfn%d/net)"`, card, index)
+// firstLinkOf is a shell word for the link name of a card's first VF.
+func firstLinkOf(card int) string {
+	return fmt.Sprintf(`"$(ls /sys/class/net/enp%ds0/device/virtfn0/net)"`, card)
 }
 
 // addressOf is a shell word for a VF's PCI address.
@@ -64,7 +64,7 @@ func TestDriverReloadBringsBackTheSameVFs(t *testing.T) {
 
 func TestPromiseInUseNamesTheHolderThatBlocksACountChange(t *testing.T) {
 	n := sharedNode(t)
-	n.sh("ip netns add lab; ip link set " + linkOf(1, 0) + " netns lab")
+	n.sh("ip netns add lab; ip link set " + firstLinkOf(1) + " netns lab")
 	n.undo("[ ! -e /run/netns/lab ] || ip netns delete lab")
 	pid := n.sh("{ hold-vfio " + addressOf(1, 1) + " & } | cat")
 	n.undo("[ ! -e /proc/" + pid + " ] || kill " + pid)
@@ -117,7 +117,7 @@ func TestNetworkManagerLeavesAReturnedVFAlone(t *testing.T) {
 	n.undo("systemctl stop NetworkManager; echo 0 >/sys/class/net/enp4s0/device/sriov_numvfs")
 	n.put("/run/NetworkManager/conf.d/no-dhcp.conf", "[main]\nno-auto-default=*\n")
 	n.sh("ip link set enp4s0 up; echo 1 >/sys/class/net/enp4s0/device/sriov_numvfs; udevadm settle; systemctl start NetworkManager")
-	ours, other := n.sh("echo "+linkOf(1, 0)), n.sh("echo "+linkOf(4, 0))
+	ours, other := n.sh("echo "+firstLinkOf(1)), n.sh("echo "+firstLinkOf(4))
 
 	// As a CNI plugin does: in, a new name, the old name, and out. Ours returns first.
 	n.sh(fmt.Sprintf(`ip netns add pod
@@ -137,7 +137,7 @@ func TestNetworkdLeavesOurVFsAlone(t *testing.T) {
 	n.put("/run/systemd/network/50-vfs.network", "[Match]\nDriver=igbvf\n[Network]\nLinkLocalAddressing=no\nIPv6AcceptRA=no\n")
 	n.sh("ip link set enp4s0 up; echo 1 >/sys/class/net/enp4s0/device/sriov_numvfs; udevadm settle; systemctl start systemd-networkd")
 	stateOf := func(card int) string {
-		return "cat /run/systemd/netif/links/$(cat /sys/class/net/" + linkOf(card, 0) + "/ifindex)"
+		return "cat /run/systemd/netif/links/$(cat /sys/class/net/" + firstLinkOf(card) + "/ifindex)"
 	}
 	// A VF that is not sriovd's shows what would happen.
 	n.until(stateOf(4) + " | grep NETWORK_FILE=/run/systemd/network/50-vfs.network")
