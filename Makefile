@@ -38,7 +38,7 @@ test:
 	go test -race -timeout 20m ./...
 
 e2e:
-	go test -tags vm -p 1 -count=1 -timeout 60m -v -run '$(RUN)' ./packaging ./test/vm/e2e
+	CGO_ENABLED=0 go test -trimpath -tags vm -p 1 -count=1 -timeout 60m -v -run '$(RUN)' ./packaging ./test/vm/e2e
 
 soak:
 	go test -count=1 -timeout 0 -v ./test/soak -args -full -seeds $(SEEDS)
