@@ -15,7 +15,7 @@ SOURCE_DATE_EPOCH ?= $(shell git log -1 --format=%ct 2>/dev/null || date -r go.m
 NFPM_VERSION := v2.48.0
 NFPM_DIR     := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/sriovd/tools/nfpm-$(NFPM_VERSION)
 
-.PHONY: build install uninstall packages demo test e2e soak bench bench-vm lint
+.PHONY: build install uninstall nfpm packages demo test e2e-setup e2e soak bench bench-vm lint
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)' -o bin/sriovd ./cmd/sriovd
@@ -26,8 +26,10 @@ install: build
 uninstall:
 	packaging/uninstall.sh '$(DESTDIR)' '$(PREFIX)' '$(SYSTEMDDIR)'
 
-packages:
+nfpm:
 	test -x '$(NFPM_DIR)/nfpm' || GOOS= GOARCH= GOBIN='$(NFPM_DIR)' go install github.com/goreleaser/nfpm/v2/cmd/nfpm@$(NFPM_VERSION)
+
+packages: nfpm
 	VERSION='$(VERSION)' ARCHES='$(ARCHES)' FORMATS='$(FORMATS)' DIST='$(DIST)' MAINTAINER='$(MAINTAINER)' \
 		SOURCE_DATE_EPOCH=$(SOURCE_DATE_EPOCH) NFPM='$(NFPM_DIR)/nfpm' packaging/build.sh
 
@@ -36,6 +38,10 @@ demo:
 
 test:
 	go test -race -timeout 20m ./...
+
+# `make e2e` does this itself when it has to.
+e2e-setup: nfpm
+	CGO_ENABLED=0 go run -trimpath ./test/vm/prepare
 
 e2e:
 	CGO_ENABLED=0 go test -trimpath -tags vm -p 1 -count=1 -timeout 60m -v -run '$(RUN)' ./packaging ./test/vm/e2e
