@@ -77,7 +77,7 @@ func (t *turn) kubeletCannotDrain() bool {
 	if kubelet, err := t.kubelet(); err == nil && (kubelet.Failing || (failed && !kubelet.Started)) {
 		return true
 	}
-	if !failed || !t.op().Cordoned || t.offline() != nil || t.readyInThisBoot() {
+	if !failed || !t.op().Cordoned || t.offline() != nil || t.readyInThisBoot() || t.holdersUnknown(t.plan.Steps) != nil {
 		return false
 	}
 	pods, err := t.pods()
@@ -95,7 +95,7 @@ func (t *turn) confirm() *outcome {
 	case t.alone():
 		return t.closedGate(steps, true)
 	case t.goesBackUnasked():
-		if held := inUse(steps); len(held) > 0 && (!steps.Has(plan.Restart) || !t.rebootsItself()) {
+		if held := inUse(steps); len(held) > 0 && !t.willReboot(steps) {
 			return new(t.waitFor(status.VFHeld, plan.WhoHolds(held[0])).after(holderRecheck))
 		}
 		return nil

@@ -24,6 +24,8 @@ const (
 // rebootsItself is false where the reboot, and the drain for it, are someone else's.
 func (t *turn) rebootsItself() bool { return !t.settings.Reboot.Manual && !t.alone() }
 
+func (t *turn) willReboot(steps plan.Steps) bool { return steps.Has(plan.Restart) && t.rebootsItself() }
+
 // scope is the drain that the steps need on this host.
 func (t *turn) scope(steps plan.Steps) plan.Scope {
 	if steps.Impact() == plan.Reboot && !t.rebootsItself() {
@@ -65,7 +67,7 @@ func (t *turn) closedGate(steps plan.Steps, exempt bool) *outcome {
 		}
 		return nil
 	}
-	if steps.Has(plan.Restart) && t.rebootsItself() && !t.Machine.Persistent(journal.Path) {
+	if t.willReboot(steps) && !t.Machine.Persistent(journal.Path) {
 		return new(t.waitFor(status.JournalUnwritable, journal.Path+" would not outlast the reboot that this change needs, "+
 			`so nothing could stop a loop; put it on a disk, or set reboot.mode = "manual"`))
 	}

@@ -118,6 +118,9 @@ func (t *turn) holdersUnknown(steps plan.Steps) *outcome {
 	if t.holdersErr == nil || len(steps.Disturbed()) == 0 {
 		return nil
 	}
+	if t.op().UnderWay() && t.op().Failure != nil && t.willReboot(steps) && t.offline() == nil && !t.readyInThisBoot() {
+		return nil // the failed change may be what hung kubelet, and no VF changes before the reboot
+	}
 	o := t.waitFor(status.KubeletSilent, "kubelet does not say which VFs its pods hold; check kubelet, and kubernetes.kubelet_root")
 	o.detail = t.holdersErr.Error()
 	return new(o.after(holderRecheck))

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/sriovd/sriovd/daemon/plan"
 	"github.com/sriovd/sriovd/daemon/status"
 	"github.com/sriovd/sriovd/test/sim"
 	"github.com/sriovd/sriovd/test/sim/devicemanager"
@@ -99,6 +100,29 @@ func TestPromiseInUseAVFThatKubeletHasGivenOutIsNotFreeThoughNobodyHasOpenedIt(t
 	m.Devices().Free(static)
 	kt.Must(t, m.Devices().Start())
 	m.settles()
+}
+
+func TestPromiseInUseARollbackWithoutARebootWaitsForAHungKubelet(t *testing.T) {
+	const allowed = "allow_host_disruption = true"
+	m := newFleet(t).boot(vfs(2, allowed, onVFIO))
+	m.Machine.AddHostAddress("enp1s0", "192.0.2.7/24")
+	m.configure(`rollout.health_check = ["/opt/absent"]`, vfs(3, allowed, onVFIO))
+	m.reaches(status.Verifying, status.HealthCheck)
+	m.setCordon(false)
+	m.until("it has seen that", func() bool { return m.stored().Operation.Drained == plan.Nobody })
+	web := m.run("web")
+	static := devicemanager.Pod{Namespace: "kube-system", Name: "static", UID: "u"}
+	_, _, err := m.Devices().Allocate(static, "main", resource, 1, false)
+	kt.Must(t, err)
+
+	m.goNotReady()
+	m.Kubelet().Stop()
+	m.Devices().Stop()
+	web.remove()
+	m.until("it rolls back", func() bool { m.clock.Step(time.Minute); return m.stored().Operation.Failure != nil })
+	m.passes(time.Hour)
+	equal(t, "VFs", m.vfCount(), 3)
+	m.reaches(status.Applying, status.KubeletSilent)
 }
 
 func TestAPodThatGotItsVFWithoutKubeletIsEvictedToo(t *testing.T) {

@@ -78,11 +78,11 @@ func TestPromiseNoRebootLoopAnArgumentThatStopsKubeletIsRolledBackWithoutTheAPI(
 	equal(t, "reboots", m.RebootsAsked(), 2)
 }
 
-// crashInMidDrain boots a node into an argument that leaves its kubelet in the given state, with a guarded pod not yet evicted.
+// crashInMidDrain boots a node into a new VF count and an argument that leaves its kubelet in the given state, with a guarded pod not yet evicted.
 func (f *fleet) crashInMidDrain(state systemd.KubeletState) (*member, pod) {
 	m := f.bootWith(node.Options{FatalArgument: "fatal=1", FatalState: &state}, vfs(2))
 	db := m.run("db", func(p *corev1.Pod) { p.Spec.TerminationGracePeriodSeconds = new(int64(24 * 3600)) }).guard()
-	m.configure(vfs(2), argument("fatal=1"))
+	m.configure(vfs(3), argument("fatal=1"))
 	m.reaches(status.Draining, blockedByPDB)
 	m.nextKubeletStart(m.PowerCut)
 	m.reaches(status.Verifying, status.NodeNotReady)
@@ -106,6 +106,7 @@ func TestPromiseResumeARollbackWaitsForAHungKubeletOnlyUntilGraceIsOver(t *testi
 	equal(t, "reboots", m.RebootsAsked(), 0)
 	m.clock.Step(24 * time.Hour)
 	m.says("rolled back")
+	equal(t, "VFs", m.vfCount(), 2)
 	equal(t, "runs with it", m.runsWith("fatal=1"), false)
 }
 
