@@ -24,8 +24,8 @@ func (t *turn) unhealthy() *outcome {
 		if o := t.offline(); o != nil {
 			return o
 		}
-		if !t.readyInThisBoot() {
-			return new(t.waitFor(status.NodeNotReady, "the Node is not Ready in this boot; see kubelet's log"))
+		if o := t.notReady(); o != nil {
+			return o
 		}
 		if lack := t.notAllocatable(); lack != "" && t.op().Touched {
 			return new(t.waitFor(status.NotAllocatable, lack))
@@ -35,6 +35,13 @@ func (t *turn) unhealthy() *outcome {
 		return nil
 	}
 	return t.checkHealth()
+}
+
+func (t *turn) notReady() *outcome {
+	if t.readyInThisBoot() {
+		return nil
+	}
+	return new(t.waitFor(status.NodeNotReady, "the Node is not Ready in this boot; see kubelet's log"))
 }
 
 // readyInThisBoot asks for more than Ready, which stays true for most of a minute after a node goes down.

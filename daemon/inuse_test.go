@@ -17,17 +17,9 @@ import (
 
 const onVFIO = offered + "\ndriver = \"vfio-pci\""
 
-// ofDaemonSet makes a pod look like a DaemonSet's. That selects no node, so its controller leaves the pod alone.
-func (m *member) ofDaemonSet(p *corev1.Pod) {
-	kt.Must(m.t, rig.Apply(m.t.Context(), fmt.Appendf(nil, `{apiVersion: apps/v1, kind: DaemonSet, metadata: {name: agent, namespace: %s, finalizers: [example.com/keep]},
-  spec: {selector: {matchLabels: {ds: agent}}, template: {metadata: {labels: {ds: agent}}, spec: {nodeSelector: {no: where}, containers: [{name: a, image: none}]}}}}`, m.namespace)))
-	sets := rig.Kubectl.AppsV1().DaemonSets(m.namespace)
-	set, err := sets.Get(m.t.Context(), "agent", metav1.GetOptions{})
-	kt.Must(m.t, err)
-	if set.DeletionTimestamp == nil {
-		kt.Must(m.t, sets.Delete(m.t.Context(), "agent", metav1.DeleteOptions{}))
-	}
-	p.OwnerReferences = []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "DaemonSet", Name: "agent", UID: set.UID, Controller: new(true)}}
+// ofDaemonSet makes a pod look like a DaemonSet's. No controller knows the group, so none orphans or deletes the pod.
+func ofDaemonSet(p *corev1.Pod) {
+	p.OwnerReferences = []metav1.OwnerReference{{APIVersion: "example.com/v1", Kind: "DaemonSet", Name: "agent", UID: "agent", Controller: new(true)}}
 }
 
 func TestPromiseLeastDisruptionADrainEvictsOnlyTheHolders(t *testing.T) {
@@ -36,7 +28,7 @@ func TestPromiseLeastDisruptionADrainEvictsOnlyTheHolders(t *testing.T) {
 	initial := m.run("initial", m.withVF("enp1s0", 1), func(p *corev1.Pod) {
 		p.Spec.InitContainers, p.Spec.Containers = p.Spec.Containers, []corev1.Container{{Name: "later", Image: "none"}}
 	})
-	agent := m.run("agent", m.withVF("enp1s0", 2), m.ofDaemonSet).guard()
+	agent := m.run("agent", m.withVF("enp1s0", 2), ofDaemonSet).guard()
 	m.configure(vfs(4, offered), vfsOn("enp2s0", 2, offered))
 	m.settles()
 	equal(t, "a holder runs", holder.running() || initial.running() || agent.running(), false)
@@ -66,7 +58,7 @@ func TestPromiseLeastDisruptionALiveChangeTakesNoCordon(t *testing.T) {
 func TestAWholeNodeDrainLeavesDaemonSetsThatHoldNoVF(t *testing.T) {
 	m := newFleet(t).boot(vfs(2))
 	m.Machine.AddHostAddress("enp1s0", "192.0.2.7/24", sim.Bond)
-	web, agent := m.run("web"), m.run("agent", m.ofDaemonSet)
+	web, agent := m.run("web"), m.run("agent", ofDaemonSet)
 	m.configure(vfs(3))
 	m.settles()
 	equal(t, "web runs", web.running(), false)
@@ -119,7 +111,7 @@ func TestPromiseInUseARollbackWithoutARebootWaitsForAHungKubelet(t *testing.T) {
 	m.Kubelet().Stop()
 	m.Devices().Stop()
 	web.remove()
-	m.until("it rolls back", func() bool { m.clock.Step(time.Minute); return m.stored().Operation.Failure != nil })
+	m.timesOut()
 	m.passes(time.Hour)
 	equal(t, "VFs", m.vfCount(), 3)
 	m.reaches(status.Applying, status.KubeletSilent)

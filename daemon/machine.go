@@ -2,7 +2,6 @@ package daemon
 
 import (
 	"cmp"
-	"fmt"
 	"time"
 
 	"github.com/sriovd/sriovd/daemon/journal"
@@ -90,28 +89,12 @@ func (t *turn) bootloaderUnreadable() *outcome {
 	return new(t.waitFor(status.HostUnreadable, "cannot read the next boot entry: "+t.nextBootErr.Error()).after(holderRecheck))
 }
 
-// cutOff runs verify_timeout for a change that is only half made, and may be why the API is gone.
-// The rest of it cannot be confirmed without the API, so it would never reach Verifying.
-func (t *turn) cutOff() *outcome {
-	op, rules := t.op(), t.settings.Rollout
-	if !op.Touched || op.Programmed || op.GoingBack() || rules.WaitOnVerifyTimeout || t.offline() == nil || t.alone() || !t.verifyClockRuns() {
-		t.phase.cutOffAt = time.Time{}
-		return nil
-	}
-	t.phase.cutOffAt = cmp.Or(t.phase.cutOffAt, t.now)
-	left := rules.VerifyTimeout - t.now.Sub(t.phase.cutOffAt)
-	if t.lookAgainIn(left); left > 0 {
-		return nil
-	}
-	return new(t.fail(status.VerifyTimeout, fmt.Sprintf("after %s, %s", roughly(rules.VerifyTimeout), t.offline().message)))
-}
-
 // phaseMemory is what a phase keeps between turns and can do without after a restart.
 type phaseMemory struct {
 	// elapsed is the time counted since the journal's Elapsed, and counting since when it runs.
 	elapsed  time.Duration
 	counting time.Time
-	// cutOffAt is since when a half-made change has been without the API.
+	// cutOffAt is since when a half-made change has been without the API or kubelet.
 	cutOffAt time.Time
 	// notBefore holds back the next try at something that failed.
 	notBefore time.Time

@@ -13,7 +13,7 @@ import (
 func TestAnotherPluginIsRestartedOnlyAfterVFsChanged(t *testing.T) {
 	settings := "device_plugin.builtin = false\ndevice_plugin.restart_pods = \"app=plugin\""
 	m := newFleet(t).boot(settings, vfs(2))
-	plugin := m.run("plugin", m.ofDaemonSet)
+	plugin := m.run("plugin", ofDaemonSet)
 	m.configure(settings, vfs(2, "[[pf.vfs]]", "vlan = 3"))
 	m.settles()
 	equal(t, "it runs after a VLAN change", plugin.running(), true)

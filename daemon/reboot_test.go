@@ -78,26 +78,32 @@ func TestPromiseNoRebootLoopAnArgumentThatStopsKubeletIsRolledBackWithoutTheAPI(
 	equal(t, "reboots", m.RebootsAsked(), 2)
 }
 
-// crashInMidDrain boots a node into a new VF count and an argument that leaves its kubelet in the given state, with a guarded pod not yet evicted.
-func (f *fleet) crashInMidDrain(state systemd.KubeletState) (*member, pod) {
+// crashInMidDrain boots a node into a config whose argument leaves kubelet in the given state, with a guarded pod not yet evicted.
+func (f *fleet) crashInMidDrain(state systemd.KubeletState, count int) (*member, pod) {
 	m := f.bootWith(node.Options{FatalArgument: "fatal=1", FatalState: &state}, vfs(2))
 	db := m.run("db", func(p *corev1.Pod) { p.Spec.TerminationGracePeriodSeconds = new(int64(24 * 3600)) }).guard()
-	m.configure(vfs(3), argument("fatal=1"))
+	m.configure(vfs(count), argument("fatal=1"))
 	m.reaches(status.Draining, blockedByPDB)
 	m.nextKubeletStart(m.PowerCut)
 	m.reaches(status.Verifying, status.NodeNotReady)
-	m.until("it rolls back", func() bool { m.clock.Step(time.Minute); return m.stored().Operation.Failure != nil })
 	return m, db
 }
 
+func (m *member) timesOut() {
+	m.t.Helper()
+	m.until("it rolls back", func() bool { m.clock.Step(time.Minute); return m.stored().Operation.Failure != nil })
+}
+
 func TestPromiseResumeARollbackNeedsNoDrainFromAKubeletThatNeverStarted(t *testing.T) {
-	m, _ := newFleet(t).crashInMidDrain(systemd.KubeletState{})
+	m, _ := newFleet(t).crashInMidDrain(systemd.KubeletState{}, 3)
+	m.timesOut()
 	m.says("rolled back")
 	equal(t, "runs with it", m.runsWith("fatal=1"), false)
 }
 
 func TestPromiseResumeARollbackWaitsForAHungKubeletOnlyUntilGraceIsOver(t *testing.T) {
-	m, db := newFleet(t).crashInMidDrain(systemd.KubeletState{Started: true, Running: true})
+	m, db := newFleet(t).crashInMidDrain(systemd.KubeletState{Started: true, Running: true}, 3)
+	m.timesOut()
 	m.reaches(status.Draining, blockedByPDB)
 	db.unguard()
 	m.clock.Step(time.Minute)
@@ -108,6 +114,40 @@ func TestPromiseResumeARollbackWaitsForAHungKubeletOnlyUntilGraceIsOver(t *testi
 	m.says("rolled back")
 	equal(t, "VFs", m.vfCount(), 2)
 	equal(t, "runs with it", m.runsWith("fatal=1"), false)
+}
+
+func TestPromiseResumeAFixThatNeedsADrainFollowsTheRollbackOfWhatStoppedKubelet(t *testing.T) {
+	m, db := newFleet(t).crashInMidDrain(systemd.KubeletState{Started: true, Failing: true}, 2)
+	db.unguard()
+	m.configure(vfs(2), argument("nosmt"))
+	m.passes(time.Second)
+	m.until("it has gone back", func() bool { m.clock.Step(time.Minute); return m.RebootsAsked() > 0 })
+	m.settles()
+	equal(t, "runs with the fix", m.runsWith("nosmt"), true)
+	equal(t, "runs with the mistake", m.runsWith("fatal=1"), false)
+}
+
+func TestPromiseResumeARevertThatKubeletCannotDrainForTimesOut(t *testing.T) {
+	m, _ := newFleet(t).crashInMidDrain(systemd.KubeletState{}, 2)
+	m.configure(vfs(2))
+	m.reaches(status.Draining, blockedByPDB)
+	m.timesOut()
+	m.says("rolled back")
+	equal(t, "runs with it", m.runsWith("fatal=1"), false)
+}
+
+func TestPromiseNoRebootLoopSettingsTriedUnderAnEarlierConfigWaitForARetry(t *testing.T) {
+	m := newFleet(t).boot(vfs(2))
+	m.configure(`rollout.health_check = ["/opt/absent"]`, vfs(2), argument("nosmt"))
+	m.reaches(status.Verifying, status.HealthCheck)
+	m.timesOut()
+	m.reaches(status.Failed, status.VerifyTimeout)
+	m.configure(vfs(3), argument("nosmt"))
+	mentions(t, m.reaches(status.Failed, status.RebootDidNotHelp), "under an earlier config", "retry")
+	equal(t, "reboots", m.RebootsAsked(), 2)
+	m.annotate("sriovd.io/retry", "now")
+	m.settles()
+	equal(t, "runs with it", m.runsWith("nosmt"), true)
 }
 
 func TestPromiseNoRebootLoopAHostThatKeepsCrashingGoesBack(t *testing.T) {

@@ -152,6 +152,11 @@ func (t *turn) rebootSpent() bool {
 }
 
 func (t *turn) failReboot() outcome {
+	if spent := t.state().RebootsSpent; spent[len(spent)-1] != t.op().Target.Kernel.Key() {
+		// The host has been rebooted into something else since, so the bootloader may be sound.
+		return t.fail(status.RebootDidNotHelp, rebootCause(t.plan.Steps)+
+			", but these boot settings had their one reboot under an earlier config, and only a retry allows another")
+	}
 	return t.fail(status.RebootDidNotHelp, fmt.Sprintf(
 		"after its one reboot, %s; see which entry the bootloader boots", rebootCause(t.plan.Steps)))
 }

@@ -60,7 +60,10 @@ func (t *turn) followConfig() bool {
 	p := t.planTo(t.goal.State, false)
 	revert := t.goal.State.Equal(t.state().Applied)
 	if !revert {
-		if t.heldBack = t.closedGate(p.Steps, false); t.heldBack != nil {
+		if t.heldBack = t.closedGate(p.Steps, false); t.heldBack == nil {
+			t.heldBack = t.undrainable(p.Steps)
+		}
+		if t.heldBack != nil {
 			t.lookAgainIn(t.heldBack.again)
 			return false // the present target is finished first
 		}
@@ -69,6 +72,18 @@ func (t *turn) followConfig() bool {
 	t.log().Info(why)
 	t.enter(status.Applying, why, func(op *journal.Operation) { t.aim(op, p); op.Reverting = revert })
 	return true
+}
+
+// undrainable holds a new config back while its drain would wait on a kubelet that the present target may have stopped.
+// That target then fails in its own name, and the new one is followed after the rollback.
+func (t *turn) undrainable(steps plan.Steps) *outcome {
+	if op := t.op(); op.Phase == status.Failed || (op.Failure == nil && t.settings.Rollout.WaitOnVerifyTimeout) {
+		return nil // no rollback is coming, so the new config is the only way out
+	}
+	if pods, _ := t.pods(); t.alone() || len(t.victims(steps, pods)) == 0 {
+		return nil
+	}
+	return t.notReady()
 }
 
 // retryAsked takes in `sriovd retry` and the retry annotation, and reports whether there was one.

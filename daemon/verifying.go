@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -68,4 +69,35 @@ func firstMissing(p plan.Plan, excused []inventory.PFAddress) string {
 		}
 	}
 	return p.Missing[first]
+}
+
+// cutOff runs verify_timeout for a change that is only half made, and may be why the API or kubelet is gone.
+// The rest of it cannot be drained for or confirmed without them, so it would never reach Verifying.
+func (t *turn) cutOff() *outcome {
+	lack, rules := t.stranded(), t.settings.Rollout
+	if lack == nil || rules.WaitOnVerifyTimeout {
+		t.phase.cutOffAt = time.Time{}
+		return nil
+	}
+	t.phase.cutOffAt = cmp.Or(t.phase.cutOffAt, t.now)
+	left := rules.VerifyTimeout - t.now.Sub(t.phase.cutOffAt)
+	if t.lookAgainIn(left); left > 0 {
+		return nil
+	}
+	return new(t.fail(status.VerifyTimeout, fmt.Sprintf("after %s, %s", roughly(rules.VerifyTimeout), lack.message)))
+}
+
+// stranded returns what a half-made change lacks to go on, if it may be to blame for that.
+func (t *turn) stranded() *outcome {
+	op := t.op()
+	if !op.Touched || op.Programmed || op.Failure != nil || t.alone() {
+		return nil
+	}
+	switch o := t.offline(); {
+	case o == nil && t.state().HandsOff == "":
+		return t.notReady()
+	case o != nil && !op.Reverting && t.verifyClockRuns():
+		return o
+	}
+	return nil
 }

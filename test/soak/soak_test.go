@@ -75,11 +75,13 @@ type storm struct {
 	good        []settings
 	bad         []string
 	failedSince map[string]time.Time
-	nextRound   time.Time
+	// stalled has the nodes whose kubelet cannot start, and whether their verify_timeout has been cut short.
+	stalled   map[string]bool
+	nextRound time.Time
 }
 
 func soak(t *testing.T, seed int, total *tally) {
-	s := &storm{rng: random.New(random.NewPCG(uint64(seed), 0)), tally: total, failedSince: map[string]time.Time{}}
+	s := &storm{rng: random.New(random.NewPCG(uint64(seed), 0)), tally: total, failedSince: map[string]time.Time{}, stalled: map[string]bool{}}
 	s.good = []settings{{vfs: 2, vlan: 10, sysctl: 100000, argument: "isolcpus=1"}}
 	loaders := []func(string) *bootloaders.Setup{bootloaders.GRUB, bootloaders.Grubby, bootloaders.SystemdBoot}
 	for range soakNodes {
@@ -225,6 +227,7 @@ func (s *storm) retryWhatFaultsExplain(last settings) {
 	}
 	s.nextRound = plane.clock.Now().Add(failedFor / 4)
 	for _, v := range s.victims {
+		s.runOutTheClock(v, last)
 		since, known := s.failedSince[v.Name]
 		switch {
 		case v.Status().Phase != status.Failed:
@@ -239,6 +242,25 @@ func (s *storm) retryWhatFaultsExplain(last settings) {
 				s.observer.Instructed(v.Name, last.argument)
 				patchNode(s.t, v.Name, fmt.Sprintf(`{"metadata":{"annotations":{"sriovd.io/retry":%q}}}`, rand.Text()))
 			}
+		}
+	}
+}
+
+// runOutTheClock stands in for the wait on a node whose kubelet cannot start. Without a kubelet to register its Node or
+// stop its pods, only verify_timeout ends that, and the runs share one clock.
+func (s *storm) runOutTheClock(v *victim, last settings) {
+	shortened, seen := s.stalled[v.Name]
+	switch stalled := slices.Contains(strings.Fields(v.Machine.Cmdline()), fatalArgument); {
+	case stalled && !seen:
+		s.stalled[v.Name] = false
+	case stalled && !shortened:
+		s.log.note("%s: verify_timeout runs out", v.Name)
+		s.tally.add("timeouts run out for a kubelet that cannot start", 1)
+		s.stalled[v.Name], last.verifyTimeout = true, "5s"
+		s.configure(v.Node, last)
+	case !stalled:
+		if delete(s.stalled, v.Name); shortened {
+			s.configure(v.Node, last)
 		}
 	}
 }
@@ -258,6 +280,8 @@ func (s *storm) explain(v *victim) string {
 		return "a full disk"
 	case refused && v.reloads.Load() > 0:
 		return "a driver reload"
+	case op.Failure.Reason == status.RebootDidNotHelp && strings.Contains(said, "under an earlier config") && v.RebootsAsked() >= 2:
+		return "boot settings that an earlier config had tried"
 	case op.Failure.Reason == status.HostCrashed && v.downs.Load() >= int64(op.Crashes):
 		return "repeated power cuts"
 	case op.Failure.Reason == status.VerifyTimeout && strings.HasPrefix(said, "after 5s"):
