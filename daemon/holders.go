@@ -115,11 +115,15 @@ func (t *turn) immovable(steps plan.Steps, pods []drain.Pod) string {
 
 // holdersUnknown returns why the steps must wait for kubelet, if they must. No answer does not mean free.
 func (t *turn) holdersUnknown(steps plan.Steps) *outcome {
-	if t.holdersErr == nil || len(steps.Disturbed()) == 0 {
-		return nil
-	}
 	if t.op().UnderWay() && t.op().Failure != nil && t.willReboot(steps) && t.offline() == nil && !t.readyInThisBoot() {
 		return nil // the failed change may be what hung kubelet, and no VF changes before the reboot
+	}
+	return t.kubeletSilent(steps)
+}
+
+func (t *turn) kubeletSilent(steps plan.Steps) *outcome {
+	if t.holdersErr == nil || len(steps.Disturbed()) == 0 {
+		return nil
 	}
 	o := t.waitFor(status.KubeletSilent, "kubelet does not say which VFs its pods hold; check kubelet, and kubernetes.kubelet_root")
 	o.detail = t.holdersErr.Error()

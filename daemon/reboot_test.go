@@ -131,9 +131,20 @@ func TestPromiseResumeARevertThatKubeletCannotDrainForTimesOut(t *testing.T) {
 	m, _ := newFleet(t).crashInMidDrain(systemd.KubeletState{}, 2)
 	m.configure(vfs(2))
 	m.reaches(status.Draining, blockedByPDB)
-	m.timesOut()
-	m.says("rolled back")
+	m.until("it has gone back", func() bool { m.clock.Step(time.Minute); return m.RebootsAsked() > 0 })
+	m.settles()
 	equal(t, "runs with it", m.runsWith("fatal=1"), false)
+}
+
+func TestPromiseResumeAFixDoesNotCancelTheRollbackFromAHungKubelet(t *testing.T) {
+	m := newFleet(t).bootWith(node.Options{FatalArgument: "fatal=1", FatalState: &systemd.KubeletState{Started: true, Running: true}}, vfs(2))
+	m.nextKubeletStart(func() { m.configure(vfs(3), argument("fatal=1")) })
+	m.reaches(status.Verifying, status.NodeNotReady)
+	m.configure(vfs(2), argument("nosmt"))
+	m.passes(time.Second)
+	m.until("it has gone back", func() bool { m.clock.Step(time.Minute); return m.RebootsAsked() > 1 })
+	m.settles()
+	equal(t, "runs with the fix", m.runsWith("nosmt"), true)
 }
 
 func TestPromiseNoRebootLoopSettingsTriedUnderAnEarlierConfigWaitForARetry(t *testing.T) {

@@ -38,6 +38,7 @@ func (t *turn) aim(op *journal.Operation, p plan.Plan) {
 func (t *turn) followConfig() bool {
 	op := t.op()
 	sameTarget := op.Failure == nil && op.Target.Equal(t.goal.State)
+	recovered := op.Failure != nil && op.Failure.Recovered
 	switch {
 	case sameTarget && op.Intent != t.goal.Intent:
 		t.note("", func(op *journal.Operation) { op.Intent, op.Hash = t.goal.Intent, t.settings.Hash })
@@ -47,12 +48,13 @@ func (t *turn) followConfig() bool {
 			t.standDown("what is asked of this node has changed")
 		}
 		return !sameTarget
-	case op.Intent == t.goal.Intent:
+	case op.Intent == t.goal.Intent && (!recovered || !op.Reverting):
 		// Once the host has been changed, only a person moves the target: no flickering label or device does.
+		// A revert that took a rollback to get there is done.
 		return false
-	case op.Failure != nil && op.Failure.Recovered:
+	case recovered:
 		t.enter(status.Waiting, "leaving the failure behind", func(op *journal.Operation) {
-			op.Failure, op.Touched, op.Programmed, op.HostUse = nil, false, false, false
+			op.Failure, op.Touched, op.Programmed, op.HostUse, op.Reverting = nil, false, false, false, false
 			op.Admitted, op.Drained, op.Crashes, op.Undo = plan.Nobody, plan.Nobody, 0, plan.Undo{Cmdline: t.inventory.Cmdline}
 		})
 		return true
@@ -77,10 +79,16 @@ func (t *turn) followConfig() bool {
 // undrainable holds a new config back while its drain would wait on a kubelet that the present target may have stopped.
 // That target then fails in its own name, and the new one is followed after the rollback.
 func (t *turn) undrainable(steps plan.Steps) *outcome {
+	if t.alone() {
+		return nil
+	}
+	if o := t.kubeletSilent(steps); o != nil {
+		return o // only a rollback may reboot past it
+	}
 	if op := t.op(); op.Phase == status.Failed || (op.Failure == nil && t.settings.Rollout.WaitOnVerifyTimeout) {
 		return nil // no rollback is coming, so the new config is the only way out
 	}
-	if pods, _ := t.pods(); t.alone() || len(t.victims(steps, pods)) == 0 {
+	if pods, _ := t.pods(); len(t.victims(steps, pods)) == 0 {
 		return nil
 	}
 	return t.notReady()
