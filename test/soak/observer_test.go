@@ -62,6 +62,7 @@ func (r rogue) reboot(argument string) {
 }
 
 func TestObserverCatchesEachViolation(t *testing.T) {
+	const ourSysctlPath = "/proc/sys/vm/max_map_count"
 	for _, c := range []struct {
 		name string
 		play func(rogue)
@@ -76,6 +77,14 @@ func TestObserverCatchesEachViolation(t *testing.T) {
 			r.release()
 		}, ""},
 		{"restoring after a boot", func(r rogue) { r.boot(foreignArgument); r.setVFs(ourPF, "2") }, ""},
+		{"restoring a sysctl that went back to its first value", func(r rogue) {
+			r.take("0")
+			r.write(ourSysctlPath, "300000")
+			r.write(ourSysctlPath, "100000")
+			r.release()
+			r.boot(foreignArgument)
+			r.write(ourSysctlPath, "100000")
+		}, ""},
 		{"a try and a way back", func(r rogue) { r.take("0"); r.reboot("a"); r.reboot("") }, ""},
 		{"freeing an orphan", func(r rogue) {
 			r.take("0")
@@ -89,6 +98,7 @@ func TestObserverCatchesEachViolation(t *testing.T) {
 		{"a release in mid-reboot", func(r rogue) { r.take("0"); r.reboot("a"); r.release() }, "Budget: NODE is left rebooting"},
 		{"a reboot without a slot", func(r rogue) { r.reboot("") }, "Budget: NODE was rebooted without"},
 		{"a change before the slot", func(r rogue) { r.setVFs(ourPF, "0"); r.setVFs(ourPF, "3"); r.take("0") }, "Budget: NODE got " + ourPF},
+		{"a sysctl without a slot", func(r rogue) { r.write(ourSysctlPath, "300000") }, "Budget: NODE got " + ourSysctl},
 		{"an argument left staged", func(r rogue) { r.boot(foreignArgument + " a") }, "Budget: NODE got the kernel argument a"},
 		{"a held VF destroyed", func(r rogue) { r.pod(); r.take("0"); r.setVFs(ourPF, "0") }, "InUse: on NODE"},
 		{"a reboot without a drain", func(r rogue) { r.pod(); r.take("0"); r.reboot("a") }, "InUse: NODE was rebooted while"},
@@ -105,6 +115,7 @@ func TestObserverCatchesEachViolation(t *testing.T) {
 			r := rogue{t: t, pool: newPool(t, 1), machine: sim.New(config)}
 			r.node = r.pool.name + "-n0"
 			r.machine.CreateVFs(ourPF, 2)
+			must(t, r.machine.WriteAttr(ourSysctlPath, "100000"))
 			_, err := plane.admin.CoreV1().Nodes().Create(t.Context(), &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: r.node}}, metav1.CreateOptions{})
 			must(t, err)
 			r.observer = observe(t, r.pool, map[string]*sim.Machine{r.node: r.machine})

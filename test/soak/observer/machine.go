@@ -46,6 +46,8 @@ type machine struct {
 	mu sync.Mutex
 	// atBoot is the first look of this boot.
 	atBoot truth
+	// defaults are the sysctls that a boot starts with. They are unknown in the first, which was under way already.
+	defaults map[string]string
 	// settings keeps each one's last value that was not the default, so that restoring it is no change.
 	settings map[string]string
 	// holders had VFs when the node last asked for a slot.
@@ -59,7 +61,7 @@ type machine struct {
 func newMachine(o *Observer, node string, simulated *sim.Machine) *machine {
 	m := &machine{observer: o, node: node, sim: simulated}
 	m.atBoot = m.read()
-	m.settings = m.settingsOf(m.atBoot, nil)
+	m.settings = m.settingsOf(m.atBoot)
 	return m
 }
 
@@ -134,10 +136,10 @@ func (m *machine) look() truth {
 		if m.leaving == m.atBoot.bootID {
 			m.countReboot(now.cmdline)
 		}
-		m.atBoot = now
+		m.atBoot, m.defaults = now, now.sysctls
 	}
 	m.checkForeign(now)
-	for name, value := range m.settingsOf(now, m.atBoot.sysctls) {
+	for name, value := range m.settingsOf(now) {
 		if m.settings[name] != value {
 			m.settings[name] = value
 			changes = append(changes, name+" = "+value)
@@ -150,7 +152,7 @@ func (m *machine) look() truth {
 }
 
 // settingsOf leaves out what a reboot or a driver reload would give.
-func (m *machine) settingsOf(t truth, sysctlsAtBoot map[string]string) map[string]string {
+func (m *machine) settingsOf(t truth) map[string]string {
 	settings := map[string]string{}
 	set := func(name string, value, unset int) {
 		if value != 0 && value != unset {
@@ -165,7 +167,7 @@ func (m *machine) settingsOf(t truth, sysctlsAtBoot map[string]string) map[strin
 		}
 	}
 	maps.Copy(settings, t.sysctls)
-	maps.DeleteFunc(settings, func(name, value string) bool { return sysctlsAtBoot[name] == value })
+	maps.DeleteFunc(settings, func(name, value string) bool { return m.defaults[name] == value })
 	return settings
 }
 
