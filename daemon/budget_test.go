@@ -10,6 +10,7 @@ import (
 
 	"github.com/sriovd/sriovd/daemon"
 	"github.com/sriovd/sriovd/daemon/status"
+	"github.com/sriovd/sriovd/test/sim"
 	kt "github.com/sriovd/sriovd/test/sim/kubelet/kubetest"
 	"github.com/sriovd/sriovd/test/sim/node"
 )
@@ -182,6 +183,23 @@ func TestPromiseResumeANewNamespaceLeavesNoLeaseInTheOld(t *testing.T) {
 	m.reaches(status.Waiting, status.AccessDenied)
 	equal(t, "Leases", len(f.leases()), 0)
 	equal(t, "cordoned", m.cordoned(), false)
+}
+
+func TestPromiseBudgetAnEditDoesNotExcuseAPFThatABootChangedOnAFullDisk(t *testing.T) {
+	m := newFleet(t).boot(vfs(2))
+	m.once("reboot", func(do func() error) error { m.Machine.SetDisk(sim.DiskFull); return do() })
+	m.nextKubeletStart(func() { m.configure(`rollout.health_check = ["/opt/absent"]`, vfs(3), argument("nosmt")) })
+	m.StopDaemon()
+	m.Machine.UnloadDriver("igb")
+	m.Machine.SetDisk(sim.DiskHealthy)
+	m.configure(vfs(4), argument("nosmt"))
+	m.StartDaemon()
+	m.until("it follows the edit", func() bool { op := m.stored().Operation; return op == nil || op.Hash == m.hash })
+	m.passes(time.Minute)
+	equal(t, "holds its slot", m.holdsSlot(), true)
+	m.Machine.LoadDriver("igb")
+	m.settles()
+	equal(t, "VFs", m.vfCount(), 4)
 }
 
 func TestPromiseBudgetARevertDoesNotExcuseAPFThatWentAfterTheChange(t *testing.T) {

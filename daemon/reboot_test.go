@@ -2,6 +2,7 @@ package daemon_test
 
 import (
 	"errors"
+	"strings"
 	"testing"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/sriovd/sriovd/daemon/status"
 	"github.com/sriovd/sriovd/systemd"
 	"github.com/sriovd/sriovd/test/cluster"
+	"github.com/sriovd/sriovd/test/sim"
 	"github.com/sriovd/sriovd/test/sim/bootloaders"
 	kt "github.com/sriovd/sriovd/test/sim/kubelet/kubetest"
 	"github.com/sriovd/sriovd/test/sim/node"
@@ -131,6 +133,32 @@ func TestPromiseResumeARevertThatKubeletCannotDrainForTimesOut(t *testing.T) {
 	m, _ := newFleet(t).crashInMidDrain(systemd.KubeletState{}, 2)
 	m.configure(vfs(2))
 	m.reaches(status.Draining, blockedByPDB)
+	m.until("it has gone back", func() bool { m.clock.Step(time.Minute); return m.RebootsAsked() > 0 })
+	m.settles()
+	equal(t, "runs with it", m.runsWith("fatal=1"), false)
+}
+
+func TestPromiseResumeSettingsThatComeUpWhileBeingTakenBackGoBeforeKubeletStarts(t *testing.T) {
+	m := newFleet(t).bootWith(node.Options{FatalArgument: "fatal=1"}, vfs(2))
+	m.run("db").guard()
+	m.configure(vfs(2), argument("fatal=1"))
+	m.reaches(status.Draining, blockedByPDB)
+	m.once("grub", func(func() error) error { m.PowerCut(); return sim.ErrKilled })
+	start := m.nextKubeletStart(func() { m.configure(vfs(2)) })
+	equal(t, "kubelet started under it", strings.Contains(start.Cmdline, "fatal=1"), false)
+	m.settles()
+	equal(t, "reboots", m.RebootsAsked(), 1)
+}
+
+func TestPromiseResumeADrainAfterABootThatStoppedKubeletTimesOut(t *testing.T) {
+	m := newFleet(t).bootWith(node.Options{FatalArgument: "fatal=1", FatalState: &systemd.KubeletState{}}, vfs(2))
+	m.run("db").guard()
+	m.configure(vfs(2), argument("fatal=1"))
+	m.reaches(status.Draining, blockedByPDB)
+	// The full disk keeps the boot from rebooting back at once.
+	m.once("grub", func(func() error) error { m.Machine.SetDisk(sim.DiskFull); m.PowerCut(); return sim.ErrKilled })
+	m.nextKubeletStart(func() { m.configure(vfs(2)) })
+	m.Machine.SetDisk(sim.DiskHealthy)
 	m.until("it has gone back", func() bool { m.clock.Step(time.Minute); return m.RebootsAsked() > 0 })
 	m.settles()
 	equal(t, "runs with it", m.runsWith("fatal=1"), false)

@@ -136,6 +136,10 @@ func (t *turn) rebooted() outcome {
 		}
 		// What was staged has come up, wanted or not, so it must be verified or taken back.
 		if op.Phase != status.Failed && (op.UnderWay() || op.Staged != nil) {
+			if op.Staged != nil && !op.Touched && !op.RebootAsked {
+				// Settings that were being taken back go before kubelet has to run under them.
+				op.Reverting = op.Target.Equal(s.Applied)
+			}
 			op.Phase, op.Touched, op.Elapsed, op.Attempts, op.LastError = status.Applying, true, 0, 0, ""
 		}
 		op.BootID, op.RebootAsked, op.Staged = t.inventory.BootID, false, nil

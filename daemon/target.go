@@ -19,6 +19,11 @@ func (t *turn) aim(op *journal.Operation, p plan.Plan) {
 	var awaited []inventory.PFAddress
 	if op.Failure == nil && !op.Local {
 		awaited = op.Undo.PFs
+		if op.Touched {
+			// A boot makes the target's VFs even if a full disk takes no record of that.
+			due := slices.DeleteFunc(op.Target.Differing(t.state().Applied), func(a inventory.PFAddress) bool { return slices.Contains(op.Absent, a) })
+			awaited = slices.Concat(awaited, due)
+		}
 	}
 	// A PF that appears late in each boot moves the target too, and must not wipe out the crashes that it causes.
 	if op.Hash != t.settings.Hash || op.Failure != nil {

@@ -90,7 +90,8 @@ func (t *turn) cutOff() *outcome {
 // stranded returns what a half-made change lacks to go on, if it may be to blame for that.
 func (t *turn) stranded() *outcome {
 	op := t.op()
-	if !op.Touched || op.Programmed || op.Failure != nil || t.alone() {
+	awaitsPerson := op.Phase == status.Rebooting && !t.rebootsItself()
+	if !op.Touched || op.Phase == status.Verifying || awaitsPerson || op.Failure != nil || t.alone() {
 		return nil
 	}
 	switch o := t.offline(); {

@@ -86,6 +86,11 @@ func (s State) Equal(other State) bool { return fingerprint(s) == fingerprint(ot
 // Addresses lists the state's PFs in order.
 func (s State) Addresses() []inventory.PFAddress { return slices.Sorted(maps.Keys(s.PFs)) }
 
+// Differing lists the state's PFs that another state has otherwise, or not at all.
+func (s State) Differing(other State) []inventory.PFAddress {
+	return slices.DeleteFunc(s.Addresses(), func(a inventory.PFAddress) bool { return fingerprint(s.PFs[a]) == fingerprint(other.PFs[a]) })
+}
+
 // UsesVFIO reports whether any VF is on vfio-pci.
 func (s State) UsesVFIO() bool {
 	for _, pf := range s.PFs {
