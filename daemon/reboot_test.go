@@ -150,6 +150,19 @@ func TestPromiseResumeSettingsThatComeUpWhileBeingTakenBackGoBeforeKubeletStarts
 	equal(t, "reboots", m.RebootsAsked(), 1)
 }
 
+func TestPromiseLeastDisruptionWantedSettingsThatComeUpWhileBeingTakenBackStay(t *testing.T) {
+	m := newFleet(t).boot(vfs(2))
+	m.run("db").guard()
+	m.configure(vfs(2), argument("nosmt"))
+	m.reaches(status.Draining, blockedByPDB)
+	m.once("grub", func(func() error) error { m.PowerCut(); return sim.ErrKilled })
+	m.nextKubeletStart(func() { m.annotate("sriovd.io/paused", "true") })
+	m.annotate("sriovd.io/paused", "")
+	m.settles()
+	equal(t, "runs with it", m.runsWith("nosmt"), true)
+	equal(t, "reboots", m.RebootsAsked(), 0)
+}
+
 func TestPromiseResumeADrainAfterABootThatStoppedKubeletTimesOut(t *testing.T) {
 	m := newFleet(t).bootWith(node.Options{FatalArgument: "fatal=1", FatalState: &systemd.KubeletState{}}, vfs(2))
 	m.run("db").guard()

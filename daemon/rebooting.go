@@ -120,6 +120,8 @@ func (t *turn) flagReboot(due bool) error {
 // rebooted accounts for a new boot ID, which is the only proof of a reboot.
 func (t *turn) rebooted() outcome {
 	t.phase = phaseMemory{}
+	was := t.op()
+	takingBack := was.Staged != nil && !was.Touched && !was.RebootAsked && was.Target.Equal(t.state().Applied)
 	t.journal.Note("the host has rebooted", func(s *journal.State) {
 		op := s.Operation
 		if op.Staged != nil {
@@ -136,14 +138,14 @@ func (t *turn) rebooted() outcome {
 		}
 		// What was staged has come up, wanted or not, so it must be verified or taken back.
 		if op.Phase != status.Failed && (op.UnderWay() || op.Staged != nil) {
-			if op.Staged != nil && !op.Touched && !op.RebootAsked {
-				// Settings that were being taken back go before kubelet has to run under them.
-				op.Reverting = op.Target.Equal(s.Applied)
-			}
 			op.Phase, op.Touched, op.Elapsed, op.Attempts, op.LastError = status.Applying, true, 0, 0, ""
 		}
 		op.BootID, op.RebootAsked, op.Staged = t.inventory.BootID, false, nil
 	})
+	if takingBack && t.planTo(t.goal.State, false).Steps.Has(plan.Restart) {
+		// Settings that nobody wants go before kubelet has to run under them.
+		t.note("", func(op *journal.Operation) { op.Reverting = true })
+	}
 	if op := t.op(); op.Crashes >= maxCrashes && op.Failure == nil && op.UnderWay() {
 		return t.fail(status.HostCrashed, fmt.Sprintf("the host went down %d times while this change was under way", op.Crashes))
 	}

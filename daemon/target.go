@@ -84,14 +84,11 @@ func (t *turn) followConfig() bool {
 // undrainable holds a new config back while its drain would wait on a kubelet that the present target may have stopped.
 // That target then fails in its own name, and the new one is followed after the rollback.
 func (t *turn) undrainable(steps plan.Steps) *outcome {
-	if t.alone() {
-		return nil
+	if op := t.op(); t.alone() || op.Phase == status.Failed || (op.Failure == nil && t.settings.Rollout.WaitOnVerifyTimeout) {
+		return nil // no rollback is coming, so the new config is the only way out
 	}
 	if o := t.kubeletSilent(steps); o != nil {
 		return o // only a rollback may reboot past it
-	}
-	if op := t.op(); op.Phase == status.Failed || (op.Failure == nil && t.settings.Rollout.WaitOnVerifyTimeout) {
-		return nil // no rollback is coming, so the new config is the only way out
 	}
 	if pods, _ := t.pods(); len(t.victims(steps, pods)) == 0 {
 		return nil
