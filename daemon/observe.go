@@ -50,7 +50,15 @@ func (t *turn) observeCluster() {
 	})
 	c.slots.SetPool(t.pool())
 	t.leases = c.slots.View()
-	if t.view.Err != nil || t.view.Node == nil {
+	if t.view.Err != nil {
+		return
+	}
+	if t.view.Node == nil {
+		// A pool's pause does not live on the Node, so its end can be seen without one.
+		poolPaused := gate.HandsOff(gate.Facts{Pool: t.pool(), PoolPaused: true}).Message
+		if t.leases.Err == nil && t.leases.Paused == nil && t.state().HandsOff == poolPaused {
+			t.journal.Note("", func(s *journal.State) { s.HandsOff = "" })
+		}
 		return
 	}
 	if t.op() != nil && t.view.Node.Cordon == kube.CordonNone {

@@ -158,8 +158,9 @@ func (t *turn) rebootSpent() bool {
 }
 
 func (t *turn) failReboot() outcome {
-	if spent := t.state().RebootsSpent; spent[len(spent)-1] != t.op().Target.Kernel.Key() {
-		// The host has been rebooted into something else since, so the bootloader may be sound.
+	spent, undo, key := t.state().RebootsSpent, t.op().Undo, t.op().Target.Kernel.Key()
+	if spent[len(spent)-1] != key || (undo.TriedIn == t.inventory.BootID && undo.Tried.Key() != key) {
+		// The host has booted into something else since, so the bootloader may be sound.
 		return t.fail(status.RebootDidNotHelp, rebootCause(t.plan.Steps)+
 			", but these boot settings had their one reboot under an earlier config, and only a retry allows another")
 	}
