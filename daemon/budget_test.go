@@ -202,6 +202,24 @@ func TestPromiseBudgetAnEditDoesNotExcuseAPFThatABootChangedOnAFullDisk(t *testi
 	equal(t, "VFs", m.vfCount(), 4)
 }
 
+func TestPromiseBudgetDroppingItsBlockExcusesAChangedPFThatWentOnlyAfterAFailure(t *testing.T) {
+	m := newFleet(t).boot(vfs(2))
+	m.configure(`rollout.health_check = ["/opt/absent"]`, vfs(3))
+	m.reaches(status.Verifying, status.HealthCheck)
+	m.Machine.UnloadDriver("igb")
+	m.reaches(status.Verifying, status.PFMissing)
+	m.configure(vfsOn("enp9s0", 1))
+	m.until("it follows the edit", func() bool { op := m.stored().Operation; return op == nil || op.Hash == m.hash })
+	m.passes(time.Minute)
+	if !m.holdsSlot() {
+		t.Fatal("the slot was given back without the PF")
+	}
+	m.timesOut()
+	m.reaches(status.Failed, status.VerifyTimeout)
+	m.annotate("sriovd.io/retry", "now")
+	m.until("it has given back the slot", func() bool { return !m.holdsSlot() })
+}
+
 func TestPromiseBudgetARevertDoesNotExcuseAPFThatWentAfterTheChange(t *testing.T) {
 	m := newFleet(t).boot(vfs(2))
 	m.goNotReady()
