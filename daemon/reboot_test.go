@@ -213,7 +213,7 @@ func TestPromiseNoRebootLoopSettingsTriedUnderAnEarlierConfigWaitForARetry(t *te
 	m.timesOut()
 	m.reaches(status.Failed, status.VerifyTimeout)
 	m.configure(vfs(3), argument("nosmt"))
-	mentions(t, m.reaches(status.Failed, status.RebootDidNotHelp), "under an earlier config", "retry")
+	mentions(t, m.reaches(status.Failed, status.RebootDidNotHelp), "one reboot already", "retry")
 	equal(t, "reboots", m.RebootsAsked(), 2)
 	m.annotate("sriovd.io/retry", "now")
 	m.settles()

@@ -158,11 +158,10 @@ func (t *turn) rebootSpent() bool {
 }
 
 func (t *turn) failReboot() outcome {
-	spent, undo, key := t.state().RebootsSpent, t.op().Undo, t.op().Target.Kernel.Key()
-	if spent[len(spent)-1] != key || (undo.TriedIn == t.inventory.BootID && undo.Tried.Key() != key) {
-		// The host has booted into something else since, so the bootloader may be sound.
+	if op := t.op(); op.Undo.TriedIn != t.inventory.BootID || op.Undo.Tried.Key() != op.Target.Kernel.Key() {
+		// This boot was not the try at these settings, so it says nothing of the bootloader.
 		return t.fail(status.RebootDidNotHelp, rebootCause(t.plan.Steps)+
-			", but these boot settings had their one reboot under an earlier config, and only a retry allows another")
+			", but these boot settings have had their one reboot already, and only a retry allows another")
 	}
 	return t.fail(status.RebootDidNotHelp, fmt.Sprintf(
 		"after its one reboot, %s; see which entry the bootloader boots", rebootCause(t.plan.Steps)))

@@ -280,7 +280,7 @@ func (s *storm) explain(v *victim) string {
 		return "a full disk"
 	case refused && v.reloads.Load() > 0:
 		return "a driver reload"
-	case op.Failure.Reason == status.RebootDidNotHelp && strings.Contains(said, "under an earlier config") && v.RebootsAsked() >= 2: // the first boot's, and that config's
+	case op.Failure.Reason == status.RebootDidNotHelp && strings.Contains(said, "one reboot already") && v.RebootsAsked() >= 2: // the first boot's, and that config's
 		return "boot settings that an earlier config had tried"
 	case op.Failure.Reason == status.HostCrashed && v.downs.Load() >= int64(op.Crashes):
 		return "repeated power cuts"
