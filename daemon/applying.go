@@ -57,7 +57,7 @@ func (t *turn) applying() outcome {
 // be what cut this node off or stopped its kubelet. It never goes beyond the drain already made.
 func (t *turn) goesBackUnasked() bool {
 	op, scope := t.op(), t.scope(t.plan.Steps)
-	if !op.GoingBack() || op.Local || scope > op.Admitted || t.state().HandsOff != "" {
+	if !op.GoingBack() || op.Local || scope > op.Admitted || t.handsOff() != "" {
 		return false
 	}
 	offline := t.offline()

@@ -97,7 +97,7 @@ func (t *turn) offline() *outcome {
 		return new(t.unreachable(err))
 	}
 	if t.view.Node == nil {
-		return new(t.waitFor(status.NodeMissing, fmt.Sprintf("Node %s is not registered; restart kubelet if it was deleted", t.view.Name)))
+		return new(t.waitFor(status.NodeMissing, t.nodeMissing()))
 	}
 	return nil
 }

@@ -22,7 +22,7 @@ func (t *turn) awaitCluster(withPods bool) {
 		t.observeCluster()
 		_, podsErr := t.pods()
 		pending := errors.Is(t.view.Err, kube.ErrConnecting) ||
-			(t.view.Err == nil && (t.leasesPending() || (withPods && errors.Is(podsErr, kube.ErrConnecting))))
+			(t.view.Err == nil && (errors.Is(t.leases.Err, kube.ErrConnecting) || (withPods && errors.Is(podsErr, kube.ErrConnecting))))
 		if !t.view.HasKubeconfig || !pending {
 			return
 		}

@@ -54,7 +54,7 @@ func (t *turn) draining() outcome {
 
 // readmit checks gates and slot again, and widens the drain if the plan has grown. It returns nil to go on.
 func (t *turn) readmit() *outcome {
-	if why := t.state().HandsOff; why != "" && !t.op().Touched && t.op().Failure == nil {
+	if why := t.handsOff(); why != "" && !t.op().Touched && t.op().Failure == nil {
 		return new(t.standDown(why))
 	}
 	if o := t.blind(t.plan.Steps); o != nil {

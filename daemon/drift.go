@@ -84,7 +84,7 @@ func (t *turn) repair(drift plan.Steps) *outcome {
 	if len(steps) == 0 {
 		return nil
 	}
-	if why := t.state().HandsOff; why != "" {
+	if why := t.handsOff(); why != "" {
 		w.trouble = "not repairing " + steps.Summary() + ": " + why
 		return nil
 	}

@@ -1,7 +1,6 @@
 package daemon
 
 import (
-	"errors"
 	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
@@ -34,18 +33,6 @@ func (t *turn) scope(steps plan.Steps) plan.Scope {
 	return steps.Scope()
 }
 
-func (t *turn) leasesPending() bool { return errors.Is(t.leases.Err, kube.ErrConnecting) }
-
-func (t *turn) nodeFacts(node *kube.Node) gate.Facts {
-	return gate.Facts{
-		Settings: t.settings, Now: t.now, Node: node.Name, Pool: t.pool(),
-		NodePaused:    node.Annotations[kube.AnnotationPaused] == "true",
-		PoolPaused:    t.leases.Paused != nil,
-		ForeignCordon: node.Cordon == kube.CordonForeign,
-		Approved:      node.Annotations[kube.AnnotationApprove],
-	}
-}
-
 // blind returns why the gates cannot be judged now, or nil if they can.
 func (t *turn) blind(steps plan.Steps) *outcome {
 	if o := t.offline(); o != nil {
@@ -74,8 +61,12 @@ func (t *turn) closedGate(steps plan.Steps, exempt bool) *outcome {
 	if o := t.blind(steps); o != nil {
 		return o
 	}
-	facts := t.nodeFacts(t.view.Node)
-	facts.Impact, facts.Scope, facts.Exempt, facts.Maintenance = steps.Impact(), t.scope(steps), exempt, t.maintenance(t.view.Node)
+	node := t.view.Node
+	facts := gate.Facts{
+		Settings: t.settings, Now: t.now, Impact: steps.Impact(), Scope: t.scope(steps), Exempt: exempt,
+		Node: node.Name, Pool: t.pool(), Holds: t.holdsNow(),
+		Maintenance: t.maintenance(node), Approved: node.Annotations[kube.AnnotationApprove],
+	}
 	if op := t.op(); op != nil {
 		facts.Admitted = op.Admitted
 	}

@@ -166,7 +166,7 @@ func TestAPauseHoldsBackEvenARevertOnceTheHostHasChanged(t *testing.T) {
 	m.configure(vfs(3))
 	m.reaches(status.Verifying, status.NodeNotReady)
 	m.annotate("sriovd.io/paused", "true")
-	m.until("it knows", func() bool { return m.stored().HandsOff != "" })
+	m.until("it knows", func() bool { return m.stored().Holds.NodePaused })
 	m.configure(vfs(2))
 	m.reaches(status.Draining, status.Paused)
 	m.Kubelet().SetReady(true)

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sriovd/sriovd/daemon/gate"
 	"github.com/sriovd/sriovd/daemon/journal"
 	"github.com/sriovd/sriovd/daemon/plan"
 	"github.com/sriovd/sriovd/daemon/status"
@@ -53,21 +52,9 @@ func (t *turn) observeCluster() {
 	if t.view.Err != nil {
 		return
 	}
-	if t.view.Node == nil {
-		// A pool's pause does not live on the Node, so its end can be seen without one.
-		poolPaused := gate.HandsOff(gate.Facts{Pool: t.pool(), PoolPaused: true}).Message
-		if t.leases.Err == nil && t.leases.Paused == nil && t.state().HandsOff == poolPaused {
-			t.journal.Note("", func(s *journal.State) { s.HandsOff = "" })
-		}
-		return
-	}
-	if t.op() != nil && t.view.Node.Cordon == kube.CordonNone {
+	t.rememberHolds()
+	if t.op() != nil && t.view.Node != nil && t.view.Node.Cordon == kube.CordonNone {
 		t.note("", func(op *journal.Operation) { op.Drained = plan.Nobody })
-	}
-	if closed := gate.HandsOff(t.nodeFacts(t.view.Node)); closed != nil {
-		t.journal.Note("", func(s *journal.State) { s.HandsOff = closed.Message })
-	} else if !t.leasesPending() {
-		t.journal.Note("", func(s *journal.State) { s.HandsOff = "" })
 	}
 }
 

@@ -177,24 +177,6 @@ func TestPromiseResumeADrainAfterABootThatStoppedKubeletTimesOut(t *testing.T) {
 	equal(t, "runs with it", m.runsWith("fatal=1"), false)
 }
 
-func TestPromiseResumeARollbackSeesAPoolResumeWithoutItsNode(t *testing.T) {
-	m := newFleet(t).bootWith(node.Options{FatalArgument: "fatal=1"}, vfs(2))
-	m.nextKubeletStart(func() { m.configure(vfs(2), argument("fatal=1")) })
-	m.reaches(status.Verifying, status.NodeNotReady)
-	_, err := m.admin().Pause(t.Context(), "default", "")
-	kt.Must(t, err)
-	m.until("it knows", func() bool { return m.stored().HandsOff != "" })
-	rig.DeleteNode(t, m.Name)
-	m.reaches(status.Verifying, status.NodeMissing)
-	m.timesOut()
-	m.passes(time.Minute)
-	equal(t, "reboots while paused", m.RebootsAsked(), 1)
-	_, err = m.admin().Resume(t.Context(), "default")
-	kt.Must(t, err)
-	m.says("rolled back")
-	equal(t, "runs with it", m.runsWith("fatal=1"), false)
-}
-
 func TestPromiseResumeAFixDoesNotCancelTheRollbackFromAHungKubelet(t *testing.T) {
 	m := newFleet(t).bootWith(node.Options{FatalArgument: "fatal=1", FatalState: &systemd.KubeletState{Started: true, Running: true}}, vfs(2))
 	m.nextKubeletStart(func() { m.configure(vfs(3), argument("fatal=1")) })

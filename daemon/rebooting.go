@@ -99,8 +99,8 @@ func (t *turn) awaitReboot() outcome {
 	if o := t.uncordon(); o != nil {
 		return *o
 	}
-	if !t.op().Touched && t.op().Failure == nil && !t.alone() && t.state().HandsOff != "" && !t.foreignCordon() {
-		return t.standDown(t.state().HandsOff)
+	if !t.op().Touched && t.op().Failure == nil && !t.alone() && t.handsOff() != "" && !t.foreignCordon() {
+		return t.standDown(t.handsOff())
 	}
 	return t.waitFor(status.RebootDue, "reboot this host when it suits: "+rebootCause(t.plan.Steps))
 }

@@ -113,6 +113,7 @@ func (t *turn) retryAsked() bool {
 		return false
 	}
 	t.drift, t.boot.attempts, t.boot.err = driftWatch{}, 0, nil
+	t.liftOrphanedHolds()
 	// An annotation may have been meant for another node, so it takes no config past the gates.
 	if op := t.op(); (local && t.boot.held) || (op != nil && op.Local) {
 		t.boot.begun = ""

@@ -106,7 +106,7 @@ func (t *turn) stranded() *outcome {
 		return nil
 	}
 	switch o := t.offline(); {
-	case o == nil && t.state().HandsOff == "":
+	case o == nil && t.handsOff() == "":
 		return t.notReady()
 	case o != nil && !op.Reverting && t.verifyClockRuns():
 		return o

@@ -20,7 +20,9 @@ func newRetryCommand(a *app) *cobra.Command {
 		Short: "Clear a failure and try again",
 		Long: `Ask the daemon to clear a failure and try the same config again, once its cause
 has been put right. That may drain and reboot the node again. A changed config
-needs no retry.`,
+needs no retry.
+
+If the Node was deleted while it was paused or cordoned, this lifts that hold too.`,
 		Example: `  sriovd retry && sriovd status --wait
   kubectl annotate node worker-3 --overwrite sriovd.io/retry="$(date +%s)"   # from afar`,
 		Args: noArgs,

@@ -21,9 +21,8 @@ type Facts struct {
 	// Exempt is set for what needs no approval: the way back, and finishing what was approved.
 	Exempt bool
 
-	Node, Pool             string
-	NodePaused, PoolPaused bool
-	ForeignCordon          bool
+	Node, Pool string
+	Holds
 	// Maintenance says who else is at work on the node.
 	Maintenance string
 	// Approved is the config hash that an admin has approved for this node.
@@ -32,6 +31,13 @@ type Facts struct {
 	BlockingPod string
 	// Immovable says who holds a disturbed VF and is out of a drain's reach.
 	Immovable string
+}
+
+// Holds is what people have set to keep sriovd off a node. Its JSON is part of the journal's format.
+type Holds struct {
+	NodePaused    bool `json:"node_paused,omitempty"`
+	PoolPaused    bool `json:"pool_paused,omitempty"`
+	ForeignCordon bool `json:"foreign_cordon,omitempty"`
 }
 
 // Closed is the gate that stops a plan.

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/sriovd/sriovd/daemon/config"
+	"github.com/sriovd/sriovd/daemon/gate"
 	"github.com/sriovd/sriovd/daemon/plan"
 	"github.com/sriovd/sriovd/daemon/status"
 	"github.com/sriovd/sriovd/host/inventory"
@@ -17,8 +18,8 @@ type State struct {
 	Config []config.Source `json:"config,omitempty"`
 	// Labels is nil until the Node has been seen.
 	Labels *plan.Labels `json:"labels,omitempty"`
-	// HandsOff is why, when the Node was last seen, drift was not to be repaired.
-	HandsOff string `json:"hands_off,omitempty"`
+	// Holds has each as it was last seen, so that none ends with an outage or a deleted Node.
+	Holds gate.Holds `json:"holds,omitzero"`
 
 	Applied plan.State `json:"applied,omitzero"`
 	// Established is set once a config has been applied. Until then, Applied holds only what was adopted.

@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sriovd/sriovd/daemon"
 	"github.com/sriovd/sriovd/daemon/journal"
 	"github.com/sriovd/sriovd/daemon/status"
 	"github.com/sriovd/sriovd/test/sim/bootloaders"
@@ -228,6 +229,7 @@ func (s *storm) retryWhatFaultsExplain(last settings) {
 	s.nextRound = plane.clock.Now().Add(failedFor / 4)
 	for _, v := range s.victims {
 		s.runOutTheClock(v, last)
+		s.liftOrphanedHold(v)
 		since, known := s.failedSince[v.Name]
 		switch {
 		case v.Status().Phase != status.Failed:
@@ -262,6 +264,16 @@ func (s *storm) runOutTheClock(v *victim, last settings) {
 		if delete(s.stalled, v.Name); shortened {
 			s.configure(v.Node, last)
 		}
+	}
+}
+
+// liftOrphanedHold does as the status says, where a Node was deleted under a pause or a cordon and no kubelet can replace it.
+func (s *storm) liftOrphanedHold(v *victim) {
+	if now := v.Status(); s.stalled[v.Name] && now.Reason == status.NodeMissing && strings.Contains(now.Message, "lift it with `sriovd retry`") {
+		s.log.note("%s: retry, for the hold of a deleted Node", v.Name)
+		s.tally.add("retries for the hold of a deleted Node", 1)
+		must(s.t, daemon.Retry(v.Options()))
+		v.Reload()
 	}
 }
 
