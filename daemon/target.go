@@ -37,11 +37,6 @@ func (t *turn) aim(op *journal.Operation, p plan.Plan) {
 			op.Absent = append(op.Absent, address)
 		}
 	}
-	for _, address := range op.Undo.PFs {
-		if t.gone(address) && !slices.Contains(awaited, address) && !slices.Contains(op.Absent, address) {
-			op.Absent = append(op.Absent, address)
-		}
-	}
 }
 
 // followConfig acts on a config that has changed under an operation, and reports whether it did.

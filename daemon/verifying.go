@@ -58,18 +58,7 @@ func (t *turn) unverified() *outcome {
 	if missing := firstMissing(t.plan, t.op().Absent); missing != "" {
 		return new(t.waitFor(status.PFMissing, missing))
 	}
-	// The plan does not miss a PF that is only kept, as after a lost label.
-	for _, address := range t.op().Undo.PFs {
-		if kept, ok := t.plan.Reached.PFs[address]; ok && t.gone(address) && !slices.Contains(t.op().Absent, address) {
-			return new(t.waitFor(status.PFMissing, fmt.Sprintf("%s (%s) has gone since this operation changed it", kept.Card.Name, address)))
-		}
-	}
 	return t.unhealthy()
-}
-
-func (t *turn) gone(address inventory.PFAddress) bool {
-	pf := t.inventory.PF(address)
-	return pf == nil || !pf.Usable()
 }
 
 func firstMissing(p plan.Plan, excused []inventory.PFAddress) string {

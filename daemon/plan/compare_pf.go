@@ -84,7 +84,8 @@ func (c *comparer) miss(address inventory.PFAddress, target PF, pf *inventory.PF
 		kept.Blocks = target.Blocks
 		c.plan.Reached.PFs[address] = kept
 	}
-	if len(target.Blocks) == 0 {
+	// One that is only kept, as after a lost label, is missed only by the operation that changed it.
+	if len(target.Blocks) == 0 && !slices.Contains(c.Undo.PFs, address) {
 		return
 	}
 	why := "is not on the PCI bus"
