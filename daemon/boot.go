@@ -3,7 +3,6 @@ package daemon
 import (
 	"context"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/sriovd/sriovd/daemon/journal"
@@ -16,8 +15,6 @@ const (
 	maxBootRefusals = 5
 	// maxDoubts is how often systemd is asked in vain whether this is a boot, before it is taken for a live node.
 	maxDoubts = 5
-	// renamePatience is how long a busy udev gets to name the PFs.
-	renamePatience = 30 * time.Second
 )
 
 // bootProgress is the daemon's side of holding kubelet back.
@@ -76,7 +73,7 @@ func (t *turn) bootStep() outcome {
 	if o := t.goingDown(); o != nil {
 		return *o
 	}
-	if o := t.awaitRename(); o != nil {
+	if o := t.awaitNamesAtBoot(); o != nil {
 		return *o
 	}
 	if t.takesWholeConfig() {
@@ -121,21 +118,6 @@ func (t *turn) bootStep() outcome {
 		s.Operation.Phase, s.Operation.Touched, s.Operation.Undo.PFs = status.Waiting, false, nil
 	})
 	return proceed()
-}
-
-// awaitRename leaves a PF down while udev may yet rename it. Before Linux 6.2, a link that is up keeps its name.
-func (t *turn) awaitRename() *outcome {
-	idle := len(t.plan.Steps.Of(plan.Program))+len(t.kept.Steps.Of(plan.Program)) == 0
-	if !t.inventory.Settling || idle || t.now.Sub(t.boot.moved) >= min(renamePatience, t.settings.Boot.Timeout/2) {
-		return nil
-	}
-	for i := range t.inventory.PFs {
-		pf := &t.inventory.PFs[i]
-		if stem := strings.TrimRight(pf.Name, "0123456789"); !pf.Up && (stem == "eth" || stem == "ib") {
-			return &outcome{phase: status.Waiting, reason: status.PFMissing, message: "kubelet waits, because udev may yet rename " + pf.String(), again: 100 * time.Millisecond}
-		}
-	}
-	return nil
 }
 
 // firstBootFailed is true for a failure that leaves the host with no config to fall back on.

@@ -1,7 +1,6 @@
 package daemon_test
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -47,24 +46,6 @@ func TestPromiseBeforeKubeletWithNoAPIServerNoValidConfigAndAReadOnlyDisk(t *tes
 	m.Machine.SetDisk(sim.DiskReadOnly)
 	equal(t, "VFs", len(m.nextKubeletStart(m.PowerCut).PFs[0].VFs), 2)
 	equal(t, "sysctl", m.Machine.Sysctl("vm.max_map_count"), "99999")
-}
-
-func TestABootLeavesAPFDownUntilUdevHasNamedIt(t *testing.T) {
-	const udevQueue = "/run/udev/queue"
-	m := newFleet(t).boot(`boot.timeout = "1h"`, vfs(2))
-	m.once("lock", func(do func() error) error {
-		m.Machine.UnloadDriver("igb")
-		m.Machine.LoadDriver("igb")
-		m.Machine.RenamePF("enp1s0", "eth0")
-		return errors.Join(m.Machine.ReplaceFile(udevQueue, nil, 0o644), do())
-	})
-	start := m.nextKubeletStart(func() {
-		m.Reboot()
-		m.says("udev may yet rename eth0")
-		equal(t, "up", m.Machine.PF("eth0").Up, false)
-		m.Machine.RenamePF("eth0", "enp1s0")
-	})
-	equal(t, "VFs", len(start.PFs[0].VFs), 2)
 }
 
 func TestPromiseBeforeKubeletACrashDuringBootDoesNotReleaseIt(t *testing.T) {

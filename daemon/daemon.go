@@ -82,6 +82,7 @@ type daemon struct {
 	nextBoot nextBootCache
 	boot     bootProgress
 	drift    driftWatch
+	unnamed  unnamedPFs
 	phase    phaseMemory
 	report   reporter
 }

@@ -91,7 +91,9 @@ func (t *turn) repair(drift plan.Steps) *outcome {
 	withdrawn := t.withdraw(steps)
 	steps = steps.Where(func(step *plan.Step) bool {
 		r := w.repairs[subject(step)]
-		switch {
+		switch renaming := t.renamePending(step.PF); {
+		case renaming != "":
+			w.trouble = "not repairing yet, because " + renaming
 		case len(step.Disturbs) > 0 && t.holdersErr != nil:
 			w.trouble = "not repairing " + plan.Steps{*step}.Summary() + " while kubelet does not say which VFs its pods hold"
 			t.lookAgainIn(holderRecheck)

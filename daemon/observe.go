@@ -66,7 +66,7 @@ func (t *turn) observeHost() error {
 	if err != nil {
 		return err
 	}
-	t.inventory = &inv
+	t.inventory, t.unnamed = &inv, t.unnamed.seen(&inv, t.now)
 	// A bootloader can be slow to ask, so it is left alone where no argument is in play.
 	if t.loader().Edited() {
 		t.readNextBoot()
