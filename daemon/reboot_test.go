@@ -63,6 +63,18 @@ func TestPromiseNoRebootLoopAnIgnoredArgumentCostsOneReboot(t *testing.T) {
 	equal(t, "reboots after a retry", m.RebootsAsked(), 2)
 }
 
+func TestPromiseNoRebootLoopAnIgnoredRollbackCostsOneMoreReboot(t *testing.T) {
+	m := newFleet(t).boot(vfs(2), argument("isolcpus=1"))
+	before := m.RebootsAsked()
+	m.Bootloader.Ignore("isolcpus=1", "isolcpus=2")
+	m.configure(vfs(2), argument("isolcpus=2"))
+	m.says("the rollback failed too")
+	_, rollback, _ := strings.Cut(m.reaches(status.Failed, status.RebootDidNotHelp), "the rollback failed too")
+	mentions(t, rollback, "isolcpus=1", "which entry the bootloader boots")
+	m.passes(time.Hour)
+	equal(t, "reboots", m.RebootsAsked()-before, 2)
+}
+
 func TestPromiseNoRebootLoopAnArgumentThatStopsKubeletIsRolledBackWithoutTheAPI(t *testing.T) {
 	m, proxy := newFleet(t).bootBehindProxy(node.Options{FatalArgument: "fatal=1"}, vfs(2))
 	m.once("reboot", func(do func() error) error { return errors.Join(proxy.Set(cluster.Refuse), do()) })

@@ -158,7 +158,10 @@ func (t *turn) rebootSpent() bool {
 }
 
 func (t *turn) failReboot() outcome {
-	if op := t.op(); op.Undo.TriedIn != t.inventory.BootID || op.Undo.Tried.Key() != op.Target.Kernel.Key() {
+	op := t.op()
+	// The applied settings are never a try: any boot that lacks them is the bootloader's doing.
+	tried := op.Undo.TriedIn == t.inventory.BootID && op.Undo.Tried.Key() == op.Target.Kernel.Key()
+	if !tried && op.Target.Kernel.Key() != t.state().Applied.Kernel.Key() {
 		// This boot was not the try at these settings, so it says nothing of the bootloader.
 		return t.fail(status.RebootDidNotHelp, rebootCause(t.plan.Steps)+
 			", but these boot settings have had their one reboot already, and only a retry allows another")
