@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"errors"
 	"fmt"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/sriovd/sriovd/daemon/status"
 	"github.com/sriovd/sriovd/kube"
 	"github.com/sriovd/sriovd/kube/drain"
+	"github.com/sriovd/sriovd/kube/openshift"
 )
 
 // After a yield, other nodes get their turn for firstYield, then twice as long each time.
@@ -94,7 +96,9 @@ func (t *turn) pausePool() *outcome {
 		// The machine-config operator may have picked this node just before. The next turn's gates would see that.
 		_, err = t.cluster.client.GetNode(t.requests())
 	}
-	if err != nil {
+	if errors.As(err, &openshift.NoPoolError{}) {
+		return new(t.waitFor(status.NoMachineConfigPool, err.Error()).after(apiRetryLimit))
+	} else if err != nil {
 		return new(t.requestFailed(err))
 	}
 	t.phase.poolHeld = true

@@ -13,7 +13,6 @@ import (
 	"github.com/sriovd/sriovd/daemon/status"
 	"github.com/sriovd/sriovd/packaging"
 	kt "github.com/sriovd/sriovd/test/sim/kubelet/kubetest"
-	"github.com/sriovd/sriovd/test/sim/node"
 )
 
 func TestPausingInMidDrainUndoesAndReleases(t *testing.T) {
@@ -139,7 +138,7 @@ func TestOnOpenShiftTheMachineConfigDaemonGoesFirstAndItsPoolIsPaused(t *testing
 		kt.Must(t, err)
 		return strings.Contains(string(raw), `"paused":true`)
 	}
-	m := f.bootWith(node.Options{Labels: map[string]string{f.namespace: "yes"}}, pause, vfs(2, offered))
+	m := f.boot(pause, vfs(2, offered))
 	db := m.run("db", m.withVF("enp1s0", 0)).guard()
 	for key, value := range map[string]string{"currentConfig": "one", "desiredConfig": "two", "state": "Done"} {
 		m.annotate(mcd+key, value)
@@ -148,6 +147,9 @@ func TestOnOpenShiftTheMachineConfigDaemonGoesFirstAndItsPoolIsPaused(t *testing
 	m.reaches(status.Waiting, status.OtherMaintenance)
 	equal(t, "paused", paused(), false)
 	m.annotate(mcd+"currentConfig", "two")
+	mentions(t, m.reaches(status.Draining, status.NoMachineConfigPool), "label it")
+	equal(t, "cordoned with no pool to pause", m.cordoned(), false)
+	m.setMeta("labels", f.namespace, "yes")
 	m.reaches(status.Draining, blockedByPDB)
 	equal(t, "paused", paused(), true)
 	db.unguard()

@@ -14,24 +14,25 @@ const (
 
 // Waiting for something.
 const (
-	Paused            Reason = "Paused"
-	PoolPaused        Reason = "PoolPaused"
-	ForeignCordon     Reason = "ForeignCordon"
-	OtherMaintenance  Reason = "OtherMaintenance"
-	ApprovalNeeded    Reason = "ApprovalNeeded"
-	OutsideWindow     Reason = "OutsideWindow"
-	BlockingPod       Reason = "BlockingPod"
-	VFHeld            Reason = "VFHeld"
-	Yielded           Reason = "Yielded"
-	NoSlot            Reason = "NoSlot"
-	APIUnavailable    Reason = "APIUnavailable"
-	AccessDenied      Reason = "AccessDenied"
-	NodeMissing       Reason = "NodeMissing"
-	KubeletSilent     Reason = "KubeletSilent"
-	JournalUnwritable Reason = "JournalUnwritable"
-	HostUnreadable    Reason = "HostUnreadable"
-	PFMissing         Reason = "PFMissing"
-	BootHeld          Reason = "BootHeld"
+	Paused              Reason = "Paused"
+	PoolPaused          Reason = "PoolPaused"
+	ForeignCordon       Reason = "ForeignCordon"
+	OtherMaintenance    Reason = "OtherMaintenance"
+	ApprovalNeeded      Reason = "ApprovalNeeded"
+	OutsideWindow       Reason = "OutsideWindow"
+	BlockingPod         Reason = "BlockingPod"
+	VFHeld              Reason = "VFHeld"
+	Yielded             Reason = "Yielded"
+	NoSlot              Reason = "NoSlot"
+	APIUnavailable      Reason = "APIUnavailable"
+	AccessDenied        Reason = "AccessDenied"
+	NodeMissing         Reason = "NodeMissing"
+	KubeletSilent       Reason = "KubeletSilent"
+	JournalUnwritable   Reason = "JournalUnwritable"
+	HostUnreadable      Reason = "HostUnreadable"
+	PFMissing           Reason = "PFMissing"
+	BootHeld            Reason = "BootHeld"
+	NoMachineConfigPool Reason = "NoMachineConfigPool"
 )
 
 // At work.
@@ -60,7 +61,7 @@ const (
 func (r Reason) NeedsAttention() bool {
 	switch r {
 	case InvalidConfig, Problem, Drift, VFHeld, Yielded, AccessDenied, NodeMissing, KubeletSilent,
-		JournalUnwritable, HostUnreadable, PFMissing, BootHeld, RebootRefused, RebootDue:
+		JournalUnwritable, HostUnreadable, PFMissing, BootHeld, NoMachineConfigPool, RebootRefused, RebootDue:
 		return true
 	}
 	return false

@@ -45,12 +45,14 @@ func NewPools(api kube.API, workers Workers) *Pools {
 // so check Busy on a fresh Node afterwards.
 func (p *Pools) Pause(ctx context.Context, node *kube.Node) (string, error) {
 	pools, err := p.list(ctx)
-	if err != nil {
+	if apierrors.IsNotFound(err) {
+		return "", NoPoolError{err}
+	} else if err != nil {
 		return "", err
 	}
 	target, err := poolOf(pools, node.Labels)
 	if err != nil {
-		return "", err
+		return "", NoPoolError{err}
 	}
 	name, holders := target.Metadata.Name, target.holders()
 	if target.Spec.Paused && (!target.pausedByUs() || holders[node.Name] == p.token) {

@@ -15,6 +15,12 @@ import (
 // annotationHolders is on a pool that sriovd paused: a JSON object with a token for each node that needs the pause.
 const annotationHolders = "sriovd.io/paused-for"
 
+// NoPoolError says why a node has no one pool to pause. Unlike a failed request, it does not pass by itself.
+type NoPoolError struct{ error }
+
+// Unwrap returns the cause.
+func (e NoPoolError) Unwrap() error { return e.error }
+
 // pool is a MachineConfigPool.
 type pool struct {
 	Metadata metav1.ObjectMeta `json:"metadata"`
