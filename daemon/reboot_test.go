@@ -80,7 +80,7 @@ func TestPromiseNoRebootLoopAnArgumentThatStopsKubeletIsRolledBackWithoutTheAPI(
 	m.once("reboot", func(do func() error) error { return errors.Join(proxy.Set(cluster.Refuse), do()) })
 	m.configure(vfs(3), argument("fatal=1"))
 	m.reaches(status.Verifying, "")
-	m.until("it has gone back", func() bool { m.clock.Step(time.Minute); return m.RebootsAsked() == 2 })
+	m.waitsUntilReboot(2)
 	m.reaches(status.Failed, status.VerifyTimeout)
 	equal(t, "runs with it", m.runsWith("fatal=1"), false)
 	equal(t, "VFs", m.vfCount(), 2)
@@ -106,6 +106,19 @@ func (f *fleet) crashInMidDrain(state systemd.KubeletState, count int) (*member,
 func (m *member) timesOut() {
 	m.t.Helper()
 	m.until("it rolls back", func() bool { m.clock.Step(time.Minute); return m.stored().Operation.Failure != nil })
+}
+
+// waitsUntilReboot lets time pass until sriovd has asked for so many reboots in all.
+func (m *member) waitsUntilReboot(count int) {
+	m.t.Helper()
+	m.until("it has gone back", func() bool { m.clock.Step(time.Minute); return m.RebootsAsked() >= count })
+}
+
+// stagesAndSticks leaves the node with an argument staged, and a drain that cannot end.
+func (m *member) stagesAndSticks(arg string) {
+	m.run("db").guard()
+	m.configure(vfs(2), argument(arg))
+	m.reaches(status.Draining, blockedByPDB)
 }
 
 func TestPromiseResumeARollbackNeedsNoDrainFromAKubeletThatNeverStarted(t *testing.T) {
@@ -135,7 +148,7 @@ func TestPromiseResumeAFixThatNeedsADrainFollowsTheRollbackOfWhatStoppedKubelet(
 	db.unguard()
 	m.configure(vfs(2), argument("nosmt"))
 	m.passes(time.Second)
-	m.until("it has gone back", func() bool { m.clock.Step(time.Minute); return m.RebootsAsked() > 0 })
+	m.waitsUntilReboot(1)
 	m.settles()
 	equal(t, "runs with the fix", m.runsWith("nosmt"), true)
 	equal(t, "runs with the mistake", m.runsWith("fatal=1"), false)
@@ -145,16 +158,14 @@ func TestPromiseResumeARevertThatKubeletCannotDrainForTimesOut(t *testing.T) {
 	m, _ := newFleet(t).crashInMidDrain(systemd.KubeletState{}, 2)
 	m.configure(vfs(2))
 	m.reaches(status.Draining, blockedByPDB)
-	m.until("it has gone back", func() bool { m.clock.Step(time.Minute); return m.RebootsAsked() > 0 })
+	m.waitsUntilReboot(1)
 	m.settles()
 	equal(t, "runs with it", m.runsWith("fatal=1"), false)
 }
 
 func TestPromiseResumeSettingsThatComeUpWhileBeingTakenBackGoBeforeKubeletStarts(t *testing.T) {
 	m := newFleet(t).bootWith(node.Options{FatalArgument: "fatal=1"}, vfs(2))
-	m.run("db").guard()
-	m.configure(vfs(2), argument("fatal=1"))
-	m.reaches(status.Draining, blockedByPDB)
+	m.stagesAndSticks("fatal=1")
 	m.once("grub", func(func() error) error { m.PowerCut(); return sim.ErrKilled })
 	start := m.nextKubeletStart(func() { m.configure(vfs(2)) })
 	equal(t, "kubelet started under it", strings.Contains(start.Cmdline, "fatal=1"), false)
@@ -164,9 +175,7 @@ func TestPromiseResumeSettingsThatComeUpWhileBeingTakenBackGoBeforeKubeletStarts
 
 func TestPromiseLeastDisruptionWantedSettingsThatComeUpWhileBeingTakenBackStay(t *testing.T) {
 	m := newFleet(t).boot(vfs(2))
-	m.run("db").guard()
-	m.configure(vfs(2), argument("nosmt"))
-	m.reaches(status.Draining, blockedByPDB)
+	m.stagesAndSticks("nosmt")
 	m.once("grub", func(func() error) error { m.PowerCut(); return sim.ErrKilled })
 	m.nextKubeletStart(func() { m.annotate("sriovd.io/paused", "true") })
 	m.annotate("sriovd.io/paused", "")
@@ -177,14 +186,12 @@ func TestPromiseLeastDisruptionWantedSettingsThatComeUpWhileBeingTakenBackStay(t
 
 func TestPromiseResumeADrainAfterABootThatStoppedKubeletTimesOut(t *testing.T) {
 	m := newFleet(t).bootWith(node.Options{FatalArgument: "fatal=1", FatalState: &systemd.KubeletState{}}, vfs(2))
-	m.run("db").guard()
-	m.configure(vfs(2), argument("fatal=1"))
-	m.reaches(status.Draining, blockedByPDB)
+	m.stagesAndSticks("fatal=1")
 	// The full disk keeps the boot from rebooting back at once.
 	m.once("grub", func(func() error) error { m.Machine.SetDisk(sim.DiskFull); m.PowerCut(); return sim.ErrKilled })
 	m.nextKubeletStart(func() { m.configure(vfs(2)) })
 	m.Machine.SetDisk(sim.DiskHealthy)
-	m.until("it has gone back", func() bool { m.clock.Step(time.Minute); return m.RebootsAsked() > 0 })
+	m.waitsUntilReboot(1)
 	m.settles()
 	equal(t, "runs with it", m.runsWith("fatal=1"), false)
 }
@@ -195,7 +202,7 @@ func TestPromiseResumeAFixDoesNotCancelTheRollbackFromAHungKubelet(t *testing.T)
 	m.reaches(status.Verifying, status.NodeNotReady)
 	m.configure(vfs(2), argument("nosmt"))
 	m.passes(time.Second)
-	m.until("it has gone back", func() bool { m.clock.Step(time.Minute); return m.RebootsAsked() > 1 })
+	m.waitsUntilReboot(2)
 	m.settles()
 	equal(t, "runs with the fix", m.runsWith("nosmt"), true)
 }
