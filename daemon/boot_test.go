@@ -2,6 +2,7 @@ package daemon_test
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -53,6 +54,24 @@ func TestPromiseBeforeKubeletACrashDuringBootDoesNotReleaseIt(t *testing.T) {
 	crashed := m.once("sriov_numvfs", func(func() error) error { m.KillDaemon(); return sim.ErrKilled })
 	equal(t, "VFs", len(m.nextKubeletStart(m.Reboot).PFs[0].VFs), 2)
 	equal(t, "crashed", crashed(), true)
+}
+
+func TestPromiseBeforeKubeletASlowSystemdDoesNotReleaseIt(t *testing.T) {
+	m := newFleet(t).boot(vfs(2))
+	// A live node would not repair under a pause, so only a boot makes these VFs.
+	m.annotate("sriovd.io/paused", "true")
+	m.until("it knows", func() bool { return m.stored().Holds.NodePaused })
+	m.SilenceSystemd(4)
+	equal(t, "VFs", len(m.nextKubeletStart(m.Reboot).PFs[0].VFs), 2)
+}
+
+func TestASystemdThatNeverAnswersIsTakenForALiveNode(t *testing.T) {
+	m := newFleet(t).boot(vfs(2))
+	m.SilenceSystemd(math.MaxInt)
+	m.nextKubeletStart(m.Reboot)
+	m.settles()
+	mentions(t, m.log.String(), "cannot tell whether this is a boot")
+	equal(t, "VFs", m.vfCount(), 2)
 }
 
 func TestPromiseBeforeKubeletWaitsForALatePFAndThenGivesUp(t *testing.T) {

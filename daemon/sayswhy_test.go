@@ -1,6 +1,8 @@
 package daemon_test
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -73,4 +75,16 @@ func TestPromiseSaysWhyWaitersDoNotWriteWhileTheyWait(t *testing.T) {
 	m.passes(10 * time.Minute)
 	m.passes(10 * time.Minute)
 	equal(t, "it wrote to its Node", wrote(), false)
+}
+
+func TestPromiseSaysWhyAChangeThatKeepsComingUndoneFails(t *testing.T) {
+	m := newFleet(t).boot(vfs(2))
+	m.Machine.Install("/opt/rival", func(context.Context, ...string) ([]byte, error) {
+		m.Machine.CreateVFs("enp1s0", 5)
+		return nil, errors.New("exit status 1")
+	})
+	m.configure(`rollout.health_check = ["/opt/rival"]`, vfs(3))
+	m.says("keeps coming undone")
+	equal(t, "reason", m.stored().Operation.Failure.Reason, status.StepRefused)
+	equal(t, "holds its slot", m.holdsSlot(), true)
 }

@@ -66,12 +66,14 @@ type Node struct {
 	// want is what the supervisor is to bring about.
 	want struct{ power, daemon, reboot, cut, close bool }
 	// process is the running daemon's, or nil.
-	process   *process
-	booting   bool
-	inhibitor string
-	line      string
-	asked     int
-	starts    []KubeletStart
+	process *process
+	booting bool
+	// unanswered is how many more questions about the boot systemd is to fail.
+	unanswered int
+	inhibitor  string
+	line       string
+	asked      int
+	starts     []KubeletStart
 }
 
 // KubeletStart is how the machine stood when kubelet was let go.
@@ -163,6 +165,9 @@ func (n *Node) SetHook(hook sim.Hook) { n.change(func() { n.hook = hook }) }
 
 // Inhibit makes logind refuse reboots on someone's account, or no longer if that is empty.
 func (n *Node) Inhibit(who string) { n.change(func() { n.inhibitor = who }) }
+
+// SilenceSystemd makes the next questions about whether this is a boot fail.
+func (n *Node) SilenceSystemd(questions int) { n.change(func() { n.unanswered = questions }) }
 
 // RebootsAsked counts the reboots that logind has granted the daemon.
 func (n *Node) RebootsAsked() int {

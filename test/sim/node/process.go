@@ -118,6 +118,10 @@ func (p *process) Status(line string) { p.node.change(func() { p.node.line = lin
 func (p *process) Booting(context.Context, []string) (bool, error) {
 	p.node.mu.Lock()
 	defer p.node.mu.Unlock()
+	if p.node.unanswered > 0 {
+		p.node.unanswered--
+		return false, context.DeadlineExceeded
+	}
 	return p.node.booting, nil
 }
 
