@@ -97,7 +97,7 @@ func (t *turn) offline() *outcome {
 		return new(t.unreachable(err))
 	}
 	if t.view.Node == nil {
-		return new(t.waitFor(status.NodeMissing, t.nodeMissing()))
+		return new(t.nodeMissing())
 	}
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/sriovd/sriovd/daemon/gate"
 	"github.com/sriovd/sriovd/daemon/journal"
+	"github.com/sriovd/sriovd/daemon/status"
 	"github.com/sriovd/sriovd/kube"
 )
 
@@ -39,12 +40,15 @@ func (t *turn) sayHolds(holds gate.Holds) string {
 }
 
 // nodeMissing says how to get a Node back, and how to lift a hold that went with it if kubelet cannot do that.
-func (t *turn) nodeMissing() string {
+func (t *turn) nodeMissing() outcome {
 	holds := t.state().Holds
 	if holds.PoolPaused = false; t.sayHolds(holds) == "" {
-		return fmt.Sprintf("Node %s is not registered; restart kubelet if it was deleted", t.view.Name)
+		return t.waitFor(status.NodeMissing, fmt.Sprintf("Node %s is not registered; restart kubelet if it was deleted", t.view.Name))
 	}
-	return fmt.Sprintf("Node %s was deleted while paused or cordoned, and that still holds; restart kubelet, or lift it with `sriovd retry`", t.view.Name)
+	// The message may become a failure's, which outlasts the hold.
+	o := t.waitFor(status.NodeMissing, fmt.Sprintf("Node %s was deleted while paused or cordoned", t.view.Name))
+	o.detail = "that still holds, so restart kubelet, or lift it with `sriovd retry`"
+	return o
 }
 
 // liftOrphanedHolds forgets the holds of a deleted Node. Only a person may ask for it: the host may be about to be retired.

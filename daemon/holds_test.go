@@ -81,6 +81,7 @@ func TestPromiseMissingIsNotZeroAHoldOutlastsItsNodeUntilARetry(t *testing.T) {
 				kt.Must(t, daemon.Retry(m.Options()))
 				m.Reload()
 			})
+			equal(t, "still speaks of the hold", strings.Contains(m.Status().Message, "still holds"), false)
 		})
 	}
 }
