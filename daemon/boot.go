@@ -211,7 +211,7 @@ func (t *turn) restore() outcome {
 
 // holdKubelet waits for what is missing, and then does as on_failure says. It returns nil once boot is over.
 func (t *turn) holdKubelet(p plan.Plan, trouble string) *outcome {
-	missing := firstMissing(p, nil)
+	missing := firstMissing(p.Missing, nil)
 	if op := t.op(); missing == "" && op.UnderWay() && op.Local && len(t.goal.Awaited) > 0 {
 		missing = t.goal.Awaited[0]
 	}

@@ -205,6 +205,20 @@ func TestAHostWithoutAConfigIsLeftAlone(t *testing.T) {
 	m.until("it has noticed the file by itself", func() bool { return m.vfCount() == 2 })
 }
 
+func TestDroppingADeadCardsBlockEndsAHeldBootInMidOperation(t *testing.T) {
+	const hold = "boot.on_failure = \"hold\"\nboot.timeout = \"5s\""
+	other := vfsOn("enp2s0", 1)
+	m := newFleet(t).boot(hold, vfs(2), other)
+	m.configure(hold, `rollout.health_check = ["/opt/absent"]`, vfs(3), other)
+	m.reaches(status.Verifying, status.HealthCheck)
+	m.Machine.Unplug("enp1s0")
+	m.Reboot()
+	m.reaches(status.Failed, status.BootHeld)
+	m.nextKubeletStart(func() { m.configure(hold, other) })
+	m.reaches(status.Verifying, status.PFMissing)
+	equal(t, "holds its slot", m.holdsSlot(), true)
+}
+
 func TestARetryGivesAHeldBootTheConfigThatWasWaiting(t *testing.T) {
 	hold := `boot.on_failure = "hold"`
 	m := newFleet(t).boot(hold, vfs(2))

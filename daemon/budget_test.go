@@ -203,21 +203,26 @@ func TestPromiseBudgetAnEditDoesNotExcuseAPFThatABootChangedOnAFullDisk(t *testi
 }
 
 func TestPromiseBudgetDroppingItsBlockExcusesAChangedPFThatWentOnlyAfterAFailure(t *testing.T) {
-	m := newFleet(t).boot(vfs(2))
-	m.configure(`rollout.health_check = ["/opt/absent"]`, vfs(3))
-	m.reaches(status.Verifying, status.HealthCheck)
-	m.Machine.UnloadDriver("igb")
-	m.reaches(status.Verifying, status.PFMissing)
-	m.configure(vfsOn("enp9s0", 1))
-	m.until("it follows the edit", func() bool { op := m.stored().Operation; return op == nil || op.Hash == m.hash })
-	m.passes(time.Minute)
-	if !m.holdsSlot() {
-		t.Fatal("the slot was given back without the PF")
+	other := vfsOn("enp2s0", 1)
+	for name, before := range map[string][]string{"applied before": {other, vfs(2)}, "new to sriovd": {other}} {
+		t.Run(name, func(t *testing.T) {
+			m := newFleet(t).boot(before...)
+			m.configure(`rollout.health_check = ["/opt/absent"]`, other, vfs(3))
+			m.reaches(status.Verifying, status.HealthCheck)
+			m.Machine.Unplug("enp1s0")
+			m.reaches(status.Verifying, status.PFMissing)
+			m.configure(other)
+			m.says("enp1s0 (0000:01:00.0) has gone since this operation changed it")
+			m.passes(time.Minute)
+			if !m.holdsSlot() {
+				t.Fatal("the slot was given back without the PF")
+			}
+			m.timesOut()
+			m.reaches(status.Failed, status.VerifyTimeout)
+			m.annotate("sriovd.io/retry", "now")
+			m.until("it has given back the slot", func() bool { return !m.holdsSlot() })
+		})
 	}
-	m.timesOut()
-	m.reaches(status.Failed, status.VerifyTimeout)
-	m.annotate("sriovd.io/retry", "now")
-	m.until("it has given back the slot", func() bool { return !m.holdsSlot() })
 }
 
 func TestPromiseBudgetARevertDoesNotExcuseAPFThatWentAfterTheChange(t *testing.T) {

@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/sriovd/sriovd/daemon/journal"
@@ -31,12 +32,9 @@ func (t *turn) aim(op *journal.Operation, p plan.Plan) {
 	}
 	op.Retarget(t.goal.State)
 	op.Intent, op.Hash, op.Programmed, op.Failure = t.goal.Intent, t.settings.Hash, false, nil
-	op.Absent, op.Reverting, op.Setbacks = nil, false, 0
-	for _, address := range t.goal.State.Addresses() {
-		if _, missing := p.Missing[address]; missing && !slices.Contains(awaited, address) {
-			op.Absent = append(op.Absent, address)
-		}
-	}
+	gone := append(slices.Sorted(maps.Keys(p.Missing)), slices.Sorted(maps.Keys(p.Lost))...)
+	op.Absent = slices.DeleteFunc(gone, func(a inventory.PFAddress) bool { return slices.Contains(awaited, a) })
+	op.Reverting, op.Setbacks = false, 0
 }
 
 // followConfig acts on a config that has changed under an operation, and reports whether it did.

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/sriovd/sriovd/daemon/journal"
-	"github.com/sriovd/sriovd/daemon/plan"
 	"github.com/sriovd/sriovd/daemon/status"
 	"github.com/sriovd/sriovd/host/inventory"
 )
@@ -55,20 +54,21 @@ func (t *turn) unverified() *outcome {
 	if len(t.plan.Steps) > 0 {
 		return new(t.waitFor(status.Drift, "not in place: "+t.plan.Steps.Summary()).after(holderRecheck))
 	}
-	if missing := firstMissing(t.plan, t.op().Absent); missing != "" {
+	absent := t.op().Absent
+	if missing := cmp.Or(firstMissing(t.plan.Missing, absent), firstMissing(t.plan.Lost, absent)); missing != "" {
 		return new(t.waitFor(status.PFMissing, missing))
 	}
 	return t.unhealthy()
 }
 
-func firstMissing(p plan.Plan, excused []inventory.PFAddress) string {
+func firstMissing(missing map[inventory.PFAddress]string, excused []inventory.PFAddress) string {
 	var first inventory.PFAddress
-	for address := range p.Missing {
+	for address := range missing {
 		if !slices.Contains(excused, address) && (first == "" || address < first) {
 			first = address
 		}
 	}
-	return p.Missing[first]
+	return missing[first]
 }
 
 // cutOff runs verify_timeout for a change that is only half made, and may be why the API or kubelet is gone.

@@ -21,6 +21,9 @@ func (c *comparer) comparePF(address inventory.PFAddress) {
 	}
 	pf := card.find(c.Inventory, address)
 	if pf == nil || !pf.Usable() {
+		if len(target.Blocks) == 0 && slices.Contains(c.Undo.PFs, address) {
+			c.plan.Lost[address] = fmt.Sprintf("%s (%s) has gone since this operation changed it", card.Name, address)
+		}
 		c.miss(address, target, pf)
 		return
 	}
@@ -84,8 +87,7 @@ func (c *comparer) miss(address inventory.PFAddress, target PF, pf *inventory.PF
 		kept.Blocks = target.Blocks
 		c.plan.Reached.PFs[address] = kept
 	}
-	// One that is only kept, as after a lost label, is missed only by the operation that changed it.
-	if len(target.Blocks) == 0 && !slices.Contains(c.Undo.PFs, address) {
+	if len(target.Blocks) == 0 {
 		return
 	}
 	why := "is not on the PCI bus"

@@ -17,6 +17,8 @@ type Plan struct {
 	Warnings []string
 	// Missing says, by PF, what the state counts on and the host does not have.
 	Missing map[inventory.PFAddress]string
+	// Lost says the same of PFs that no block asks for now, and that went after the operation changed them.
+	Lost map[inventory.PFAddress]string
 	// Reached is the state once the steps are done: the target, with what could not be done left as it was applied.
 	Reached State
 	// Originals is to be recorded before the first step, and Remaining after the last.
@@ -61,7 +63,7 @@ type comparer struct {
 // Compare plans the way from the inventory to the target.
 func Compare(in Comparison) Plan {
 	c := &comparer{Comparison: in}
-	c.plan.Missing = map[inventory.PFAddress]string{}
+	c.plan.Missing, c.plan.Lost = map[inventory.PFAddress]string{}, map[inventory.PFAddress]string{}
 	for _, state := range []*State{&c.plan.Reached, &c.plan.Originals, &c.plan.Remaining} {
 		state.PFs = map[inventory.PFAddress]PF{}
 	}
