@@ -161,6 +161,10 @@ func (t *turn) compare() {
 }
 
 func (t *turn) planTo(target plan.State, programmed bool) plan.Plan {
+	return plan.Compare(t.comparison(target, programmed))
+}
+
+func (t *turn) comparison(target plan.State, programmed bool) plan.Comparison {
 	in := plan.Comparison{
 		Target: target, Inventory: t.inventory, Applied: t.state().Applied, Programmed: programmed,
 		Originals: t.state().Originals, Restore: true, Booting: t.booting,
@@ -171,5 +175,5 @@ func (t *turn) planTo(target plan.State, programmed bool) plan.Plan {
 	if programmed {
 		in.Applied = target
 	}
-	return plan.Compare(in)
+	return in
 }

@@ -3,6 +3,7 @@ package daemon_test
 import (
 	"errors"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -171,6 +172,27 @@ func TestPromiseResumeSettingsThatComeUpWhileBeingTakenBackGoBeforeKubeletStarts
 	equal(t, "kubelet started under it", strings.Contains(start.Cmdline, "fatal=1"), false)
 	m.settles()
 	equal(t, "reboots", m.RebootsAsked(), 1)
+}
+
+func TestPromiseResumeASecondPowerCutDoesNotLoseTheWayBack(t *testing.T) {
+	m := newFleet(t).bootWith(node.Options{FatalArgument: "fatal=1"}, vfs(2))
+	m.stagesAndSticks("fatal=1")
+	var cuts atomic.Int32
+	firstBoot := m.Machine.BootID()
+	m.SetHook(func(effect string, do func() error) error {
+		if !strings.Contains(effect, "grub") || !cuts.CompareAndSwap(0, 1) {
+			err := do()
+			// The second comes as soon as the new boot is on record.
+			if op := m.stored().Operation; !strings.HasPrefix(effect, "sync") || op == nil || op.BootID == firstBoot || !cuts.CompareAndSwap(1, 2) {
+				return err
+			}
+		}
+		m.PowerCut()
+		return sim.ErrKilled
+	})
+	start := m.nextKubeletStart(func() { m.configure(vfs(2)) })
+	equal(t, "power cuts", cuts.Load(), 2)
+	equal(t, "kubelet started under it", strings.Contains(start.Cmdline, "fatal=1"), false)
 }
 
 func TestPromiseLeastDisruptionWantedSettingsThatComeUpWhileBeingTakenBackStay(t *testing.T) {

@@ -120,8 +120,7 @@ func (t *turn) flagReboot(due bool) error {
 // rebooted accounts for a new boot ID, which is the only proof of a reboot.
 func (t *turn) rebooted() outcome {
 	t.phase = phaseMemory{}
-	was := t.op()
-	takingBack := was.Staged != nil && !was.Touched && !was.RebootAsked && was.Target.Equal(t.state().Applied)
+	unwanted := t.bootedUnwanted()
 	t.journal.Note("the host has rebooted", func(s *journal.State) {
 		op := s.Operation
 		if op.Staged != nil {
@@ -140,16 +139,25 @@ func (t *turn) rebooted() outcome {
 		if op.Phase != status.Failed && (op.UnderWay() || op.Staged != nil) {
 			op.Phase, op.Touched, op.Elapsed, op.Attempts, op.LastError = status.Applying, true, 0, 0, ""
 		}
+		// Settings that nobody wants go before kubelet has to run under them.
+		op.Reverting = op.Reverting || unwanted
 		op.BootID, op.RebootAsked, op.Staged = t.inventory.BootID, false, nil
 	})
-	if takingBack && t.planTo(t.goal.State, false).Steps.Has(plan.Restart) {
-		// Settings that nobody wants go before kubelet has to run under them.
-		t.note("", func(op *journal.Operation) { op.Reverting = true })
-	}
 	if op := t.op(); op.Crashes >= maxCrashes && op.Failure == nil && op.UnderWay() {
 		return t.fail(status.HostCrashed, fmt.Sprintf("the host went down %d times while this change was under way", op.Crashes))
 	}
 	return proceed()
+}
+
+// bootedUnwanted reports whether the host came up with settings that were being taken back, and that the config does not ask for.
+func (t *turn) bootedUnwanted() bool {
+	op := t.op()
+	if op.Staged == nil || op.Touched || op.RebootAsked || !op.Target.Equal(t.state().Applied) {
+		return false
+	}
+	toGoal := t.comparison(t.goal.State, false)
+	toGoal.Undo.Tried, toGoal.Undo.TriedIn = *op.Staged, t.inventory.BootID
+	return plan.Compare(toGoal).Steps.Has(plan.Restart)
 }
 
 // rebootSpent reports whether the target needs a reboot that has already been tried.
