@@ -64,6 +64,18 @@ func TestPromiseNoRebootLoopAnIgnoredArgumentCostsOneReboot(t *testing.T) {
 	equal(t, "reboots after a retry", m.RebootsAsked(), 2)
 }
 
+func TestPromiseSaysWhyARetrysRebootIsBlamedOnTheBootloaderToo(t *testing.T) {
+	m := newFleet(t).add(node.Options{}, vfs(2), argument("iommu=pt"))
+	m.Bootloader.Ignore("iommu=pt")
+	m.nextKubeletStart(m.PowerOn)
+	m.reaches(status.Failed, status.RebootDidNotHelp)
+	m.until("the Node is Ready", m.ready)
+	// The entry is staged still, so this try consists of the reboot alone.
+	m.nextKubeletStart(func() { m.annotate("sriovd.io/retry", "now") })
+	mentions(t, m.reaches(status.Failed, status.RebootDidNotHelp), "which entry the bootloader boots")
+	equal(t, "reboots", m.RebootsAsked(), 2)
+}
+
 func TestPromiseNoRebootLoopAnIgnoredRollbackCostsOneMoreReboot(t *testing.T) {
 	m := newFleet(t).boot(vfs(2), argument("isolcpus=1"))
 	before := m.RebootsAsked()

@@ -128,10 +128,12 @@ func (t *turn) rebooted() outcome {
 			// The host has left the applied settings, so it is owed one reboot back.
 			s.RebootsSpent = slices.DeleteFunc(slices.Clone(s.RebootsSpent), func(key string) bool { return key == s.Applied.Kernel.Key() })
 		}
+		op.RebootedFor = ""
 		switch {
 		case op.RebootAsked:
+			op.RebootedFor = op.Target.Kernel.Key()
 			s.Reboots++
-			s.RebootsSpent = append(slices.Clone(s.RebootsSpent), op.Target.Kernel.Key())
+			s.RebootsSpent = append(slices.Clone(s.RebootsSpent), op.RebootedFor)
 		case op.Touched && op.UnderWay():
 			op.Crashes++
 		}
@@ -166,10 +168,7 @@ func (t *turn) rebootSpent() bool {
 }
 
 func (t *turn) failReboot() outcome {
-	op := t.op()
-	// The applied settings are never a try: any boot that lacks them is the bootloader's doing.
-	tried := op.Undo.TriedIn == t.inventory.BootID && op.Undo.Tried.Key() == op.Target.Kernel.Key()
-	if !tried && op.Target.Kernel.Key() != t.state().Applied.Kernel.Key() {
+	if op := t.op(); op.RebootedFor != op.Target.Kernel.Key() {
 		// This boot was not the try at these settings, so it says nothing of the bootloader.
 		return t.fail(status.RebootDidNotHelp, rebootCause(t.plan.Steps)+
 			", but these boot settings have had their one reboot already, and only a retry allows another")
