@@ -39,15 +39,15 @@ func (t *turn) sayHolds(holds gate.Holds) string {
 	return ""
 }
 
-// nodeMissing says how to get a Node back, and how to lift a hold that went with it if kubelet cannot do that.
+// nodeMissing says how to get a Node back, and how to lift a hold if kubelet cannot do that.
+// A hold is only a detail, since the message may become a failure's and outlast it.
 func (t *turn) nodeMissing() outcome {
-	holds := t.state().Holds
-	if holds.PoolPaused = false; t.sayHolds(holds) == "" {
-		return t.waitFor(status.NodeMissing, fmt.Sprintf("Node %s is not registered; restart kubelet if it was deleted", t.view.Name))
+	o := t.waitFor(status.NodeMissing, fmt.Sprintf("Node %s is not registered; restart kubelet if it was deleted", t.view.Name))
+	if holds := t.state().Holds; holds.PoolPaused {
+		o.detail = t.sayHolds(gate.Holds{PoolPaused: true})
+	} else if t.sayHolds(holds) != "" {
+		o.detail = "its pause or cordon still holds until then, or lift it with `sriovd retry`"
 	}
-	// The message may become a failure's, which outlasts the hold.
-	o := t.waitFor(status.NodeMissing, fmt.Sprintf("Node %s was deleted while paused or cordoned", t.view.Name))
-	o.detail = "that still holds, so restart kubelet, or lift it with `sriovd retry`"
 	return o
 }
 

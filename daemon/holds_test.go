@@ -41,10 +41,12 @@ func (m *member) loseNode() {
 }
 
 // rollsBackOnlyAfter checks that a hold keeps the rollback's reboot back until it is lifted.
-func (m *member) rollsBackOnlyAfter(lift func()) {
+func (m *member) rollsBackOnlyAfter(held status.Reason, lift func()) {
 	m.t.Helper()
 	m.timesOut()
+	m.reaches(status.Applying, held)
 	m.passes(time.Minute)
+	equal(m.t, "the next boot has it while held", m.willBootWith("fatal=1"), true)
 	equal(m.t, "reboots while held", m.RebootsAsked(), 1)
 	lift()
 	m.says("rolled back")
@@ -55,7 +57,8 @@ func TestPromiseResumeARollbackFollowsItsPoolsPauseWithoutANode(t *testing.T) {
 	m := newFleet(t).withoutKubelet(node.Options{})
 	m.loseNode()
 	m.pausePool()
-	m.rollsBackOnlyAfter(m.resumePool)
+	m.says("sriovd fleet resume")
+	m.rollsBackOnlyAfter(status.NodeMissing, m.resumePool)
 }
 
 func TestPromiseMissingIsNotZeroAHoldOutlastsItsNodeUntilARetry(t *testing.T) {
@@ -76,12 +79,12 @@ func TestPromiseMissingIsNotZeroAHoldOutlastsItsNodeUntilARetry(t *testing.T) {
 			// The end of another hold is not the end of this one.
 			m.pausePool()
 			m.resumePool()
-			m.rollsBackOnlyAfter(func() {
+			m.rollsBackOnlyAfter(status.NodeMissing, func() {
 				m.says("lift it with `sriovd retry`")
 				kt.Must(t, daemon.Retry(m.Options()))
 				m.Reload()
 			})
-			equal(t, "still speaks of the hold", strings.Contains(m.Status().Message, "still holds"), false)
+			m.until("it speaks of the hold no more", func() bool { return !strings.Contains(m.Status().Message, "still holds") })
 		})
 	}
 }
@@ -107,7 +110,7 @@ func TestPromiseTransientAPoolsPauseHoldsWhileItCannotBeRead(t *testing.T) {
 	out.Store(true)
 	m.StartDaemon()
 	m.reaches(status.Verifying, status.APIUnavailable)
-	m.rollsBackOnlyAfter(func() {
+	m.rollsBackOnlyAfter(status.APIUnavailable, func() {
 		m.resumePool()
 		out.Store(false)
 	})
