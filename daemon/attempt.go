@@ -22,7 +22,7 @@ const (
 // carryOut announces some of the operation's steps and starts them, or fails the operation if they have been tried enough.
 func (t *turn) carryOut(steps plan.Steps) outcome {
 	if why := t.renamePending(steps.PFs()...); why != "" && !t.booting {
-		return t.waitFor(status.PFMissing, why)
+		return t.waitFor(status.Programming, "waiting, because "+why)
 	}
 	if t.op().LastError == "" && allNew(steps, t.phase.done) {
 		t.note("", func(op *journal.Operation) { op.Attempts = 0 })

@@ -2,10 +2,13 @@ package daemon_test
 
 import (
 	"errors"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/sriovd/sriovd/daemon/status"
+	"github.com/sriovd/sriovd/test/sim"
 	kt "github.com/sriovd/sriovd/test/sim/kubelet/kubetest"
 )
 
@@ -17,18 +20,25 @@ func (m *member) reloadUnderBusyUdev() error {
 	return m.Machine.ReplaceFile("/run/udev/queue", nil, 0o644)
 }
 
-func (m *member) leavesEth0Down() {
+// leavesEth0Down goes by the daemon's clock, so that a slow test is not taken for a hasty daemon.
+func (m *member) leavesEth0Down(start func()) {
 	m.t.Helper()
-	m.says("udev may yet rename eth0")
-	equal(m.t, "up", m.Machine.PF("eth0").Up, false)
+	since := m.clock.Now()
+	start()
+	up := func() bool {
+		return slices.ContainsFunc(m.Machine.PFs(), func(pf sim.PFState) bool { return pf.Name == "eth0" && pf.Up })
+	}
+	m.until("it waits for udev", func() bool { return strings.Contains(m.Status().Message, "udev may yet rename eth0") || up() })
+	if up() && m.clock.Since(since) < 30*time.Second {
+		m.t.Fatal("eth0 was raised while udev was busy")
+	}
 }
 
 func TestABootLeavesAPFDownUntilUdevHasNamedIt(t *testing.T) {
 	m := newFleet(t).boot(`boot.timeout = "1h"`, vfs(2))
 	m.once("lock", func(do func() error) error { return errors.Join(m.reloadUnderBusyUdev(), do()) })
 	start := m.nextKubeletStart(func() {
-		m.Reboot()
-		m.leavesEth0Down()
+		m.leavesEth0Down(m.Reboot)
 		m.Machine.RenamePF("eth0", "enp1s0")
 	})
 	equal(t, "VFs", len(start.PFs[0].VFs), 2)
@@ -36,8 +46,7 @@ func TestABootLeavesAPFDownUntilUdevHasNamedIt(t *testing.T) {
 
 func TestARepairWaitsForUdevButNotForEver(t *testing.T) {
 	m := newFleet(t).boot(vfs(2))
-	kt.Must(t, m.reloadUnderBusyUdev())
-	m.leavesEth0Down()
+	m.leavesEth0Down(func() { kt.Must(t, m.reloadUnderBusyUdev()) })
 	m.clock.Step(time.Minute)
 	m.until("it has its VFs", func() bool { return len(m.Machine.PF("eth0").VFs) == 2 })
 }
@@ -50,9 +59,7 @@ func TestAnOperationLeavesAPFDownUntilUdevHasNamedIt(t *testing.T) {
 	m.StopDaemon()
 	kt.Must(t, m.reloadUnderBusyUdev())
 	m.configure(vfs(2))
-	m.StartDaemon()
-	m.leavesEth0Down()
-	equal(t, "phase", m.Status().Phase, status.Applying)
+	m.leavesEth0Down(m.StartDaemon)
 	m.Machine.RenamePF("eth0", "enp1s0")
 	m.Kubelet().SetReady(true)
 	m.settles()

@@ -60,6 +60,8 @@ func (h *Host) Observe(ctx context.Context, query Query) (inventory.Inventory, e
 		})
 	}
 	group.Wait()
+	// And after the PFs, for one that has appeared meanwhile.
+	inv.Settling = inv.Settling || s.kernel.Exists(udevQueue)
 	return inv, nil
 }
 

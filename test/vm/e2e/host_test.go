@@ -62,6 +62,20 @@ func TestDriverReloadBringsBackTheSameVFs(t *testing.T) {
 	history.expect()
 }
 
+// This kernel renames no link that is up, so a PF raised too early would stay eth0.
+func TestDriverReloadUnderASlowUdevKeepsThePFsNames(t *testing.T) {
+	n := sharedNode(t)
+	sameNames := n.unchanged("ls /sys/bus/pci/drivers/igb/*/net")
+	n.undo("udevadm control --start-exec-queue")
+	n.sh("rmmod igb; udevadm settle")
+	n.await(status.Idle, status.PFMissing)
+	n.sh("udevadm control --stop-exec-queue; modprobe igb")
+	n.await(status.Idle, status.PFMissing, "udev may yet rename")
+	n.sh("udevadm control --start-exec-queue")
+	n.awaitVFs()
+	sameNames()
+}
+
 func TestPromiseInUseNamesTheHolderThatBlocksACountChange(t *testing.T) {
 	n := sharedNode(t)
 	n.sh("ip netns add lab; ip link set " + firstLinkOf(1) + " netns lab")
