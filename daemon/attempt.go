@@ -51,6 +51,7 @@ func (t *turn) carryOut(steps plan.Steps) outcome {
 				op.Undo.PFs = append(slices.Clone(op.Undo.PFs), address)
 			}
 		}
+		op.Undo.Expect(t.inventory, steps.PFs())
 		op.HostUse = op.HostUse || slices.ContainsFunc(steps, func(step plan.Step) bool { return step.HostUse })
 		s.PluginRestartDue = s.PluginRestartDue || t.changesOtherPluginsVFs(steps)
 	}

@@ -10,7 +10,6 @@ import (
 
 	"github.com/sriovd/sriovd/daemon"
 	"github.com/sriovd/sriovd/daemon/status"
-	"github.com/sriovd/sriovd/test/sim"
 	kt "github.com/sriovd/sriovd/test/sim/kubelet/kubetest"
 	"github.com/sriovd/sriovd/test/sim/node"
 )
@@ -183,63 +182,6 @@ func TestPromiseResumeANewNamespaceLeavesNoLeaseInTheOld(t *testing.T) {
 	m.reaches(status.Waiting, status.AccessDenied)
 	equal(t, "Leases", len(f.leases()), 0)
 	equal(t, "cordoned", m.cordoned(), false)
-}
-
-func TestPromiseBudgetAnEditDoesNotExcuseAPFThatABootChangedOnAFullDisk(t *testing.T) {
-	m := newFleet(t).boot(vfs(2))
-	m.once("reboot", func(do func() error) error { m.Machine.SetDisk(sim.DiskFull); return do() })
-	m.nextKubeletStart(func() { m.configure(`rollout.health_check = ["/opt/absent"]`, vfs(3), argument("nosmt")) })
-	m.StopDaemon()
-	m.Machine.UnloadDriver("igb")
-	m.Machine.SetDisk(sim.DiskHealthy)
-	m.configure(vfs(4), argument("nosmt"))
-	m.StartDaemon()
-	m.until("it follows the edit", func() bool { op := m.stored().Operation; return op == nil || op.Hash == m.hash })
-	m.passes(time.Minute)
-	equal(t, "holds its slot", m.holdsSlot(), true)
-	m.Machine.LoadDriver("igb")
-	m.settles()
-	equal(t, "VFs", m.vfCount(), 4)
-}
-
-func TestPromiseBudgetDroppingItsBlockExcusesAChangedPFThatWentOnlyAfterAFailure(t *testing.T) {
-	other := vfsOn("enp2s0", 1)
-	for name, before := range map[string][]string{"applied before": {other, vfs(2)}, "new to sriovd": {other}} {
-		t.Run(name, func(t *testing.T) {
-			m := newFleet(t).boot(before...)
-			m.configure(`rollout.health_check = ["/opt/absent"]`, other, vfs(3))
-			m.reaches(status.Verifying, status.HealthCheck)
-			m.Machine.Unplug("enp1s0")
-			m.reaches(status.Verifying, status.PFMissing)
-			m.configure(other)
-			m.says("enp1s0 (0000:01:00.0) has gone since this operation changed it")
-			m.passes(time.Minute)
-			if !m.holdsSlot() {
-				t.Fatal("the slot was given back without the PF")
-			}
-			m.timesOut()
-			m.reaches(status.Failed, status.VerifyTimeout)
-			m.annotate("sriovd.io/retry", "now")
-			m.until("it has given back the slot", func() bool { return !m.holdsSlot() })
-		})
-	}
-}
-
-func TestPromiseBudgetARevertDoesNotExcuseAPFThatWentAfterTheChange(t *testing.T) {
-	m := newFleet(t).boot(vfs(2))
-	m.goNotReady()
-	m.configure(vfs(3))
-	m.reaches(status.Verifying, status.NodeNotReady)
-	m.Machine.UnloadDriver("igb")
-	m.reaches(status.Verifying, status.PFMissing)
-	m.Kubelet().SetReady(true)
-	m.configure(vfs(2))
-	m.until("it sees the revert", func() bool { now := m.Status(); return now.ConfigHash == now.AppliedHash })
-	m.passes(time.Minute)
-	equal(t, "holds its slot", m.holdsSlot(), true)
-	m.Machine.LoadDriver("igb")
-	m.settles()
-	equal(t, "VFs", m.vfCount(), 2)
 }
 
 func TestAWaiterMovesOnFromANamespaceThatItMayNoLongerRead(t *testing.T) {

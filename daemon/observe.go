@@ -74,7 +74,7 @@ func (t *turn) observeHost() error {
 	t.journal.Note("", func(s *journal.State) {
 		s.Applied, s.Originals = s.Applied.Follow(&inv), s.Originals.Follow(&inv)
 		if op := s.Operation; op != nil {
-			op.Target = op.Target.Follow(&inv)
+			op.Target, op.Undo.Expected = op.Target.Follow(&inv), op.Undo.Expected.Follow(&inv)
 		} else if !s.Established && s.Applied.Kernel.BootSettings.IsZero() {
 			s.Applied.Kernel.BootSettings = plan.Relearn(&inv)
 		}

@@ -8,7 +8,6 @@ import (
 	"github.com/sriovd/sriovd/daemon/journal"
 	"github.com/sriovd/sriovd/daemon/plan"
 	"github.com/sriovd/sriovd/daemon/status"
-	"github.com/sriovd/sriovd/host/inventory"
 	"github.com/sriovd/sriovd/kube"
 )
 
@@ -16,25 +15,30 @@ import (
 
 // aim points an operation at the goal.
 func (t *turn) aim(op *journal.Operation, p plan.Plan) {
-	// A PF that went after the operation changed it is waited for, until a person moves the node on from a failure.
-	var awaited []inventory.PFAddress
-	if op.Failure == nil && !op.Local {
-		awaited = op.Undo.PFs
-		if op.Touched {
-			// A boot makes the target's VFs even if a full disk takes no record of that.
-			due := slices.DeleteFunc(op.Target.Differing(t.state().Applied), func(a inventory.PFAddress) bool { return slices.Contains(op.Absent, a) })
-			awaited = slices.Concat(awaited, due)
-		}
-	}
+	t.expectPFs(op, p)
 	// A PF that appears late in each boot moves the target too, and must not wipe out the crashes that it causes.
 	if op.Hash != t.settings.Hash || op.Failure != nil {
 		op.Crashes = 0
 	}
 	op.Retarget(t.goal.State)
 	op.Intent, op.Hash, op.Programmed, op.Failure = t.goal.Intent, t.settings.Hash, false, nil
-	gone := append(slices.Sorted(maps.Keys(p.Missing)), slices.Sorted(maps.Keys(p.Lost))...)
-	op.Absent = slices.DeleteFunc(gone, func(a inventory.PFAddress) bool { return slices.Contains(awaited, a) })
-	op.Reverting, op.Setbacks = false, 0
+	op.Absent, op.Reverting, op.Setbacks = slices.Sorted(maps.Keys(p.Missing)), false, 0
+}
+
+// expectPFs notes the PFs that the plan may harm, ahead of time, since a boot changes them even if a full disk takes no record.
+// One that goes is waited for whatever the config says next, until a person moves the node on from a failure.
+func (t *turn) expectPFs(op *journal.Operation, p plan.Plan) {
+	atRisk := t.goal.State.Differing(t.state().Applied)
+	if p.Steps.Has(plan.Restart) {
+		atRisk = t.goal.State.Addresses()
+	}
+	switch {
+	case !op.Touched:
+		op.Undo.Expected = plan.State{}
+	case op.Failure != nil || op.Local:
+		atRisk, op.Undo.Expected = append(atRisk, op.Undo.Expected.Addresses()...), plan.State{}
+	}
+	op.Undo.Expect(t.inventory, atRisk)
 }
 
 // followConfig acts on a config that has changed under an operation, and reports whether it did.

@@ -54,8 +54,13 @@ func (t *turn) unverified() *outcome {
 	if len(t.plan.Steps) > 0 {
 		return new(t.waitFor(status.Drift, "not in place: "+t.plan.Steps.Summary()).after(holderRecheck))
 	}
-	absent := t.op().Absent
-	if missing := cmp.Or(firstMissing(t.plan.Missing, absent), firstMissing(t.plan.Lost, absent)); missing != "" {
+	op := t.op()
+	var beside []inventory.PFAddress
+	if op.Failure != nil {
+		// A rollback answers only for the applied state. The failure keeps the slot for the rest.
+		beside = slices.DeleteFunc(op.Undo.Expected.Addresses(), func(a inventory.PFAddress) bool { _, applied := op.Target.PFs[a]; return applied })
+	}
+	if missing := cmp.Or(firstMissing(t.plan.Missing, op.Absent), firstMissing(t.plan.Lost, beside)); missing != "" {
 		return new(t.waitFor(status.PFMissing, missing))
 	}
 	return t.unhealthy()

@@ -21,9 +21,6 @@ func (c *comparer) comparePF(address inventory.PFAddress) {
 	}
 	pf := card.find(c.Inventory, address)
 	if pf == nil || !pf.Usable() {
-		if len(target.Blocks) == 0 && slices.Contains(c.Undo.PFs, address) {
-			c.plan.Lost[address] = fmt.Sprintf("%s (%s) has gone since this operation changed it", card.Name, address)
-		}
 		c.miss(address, target, pf)
 		return
 	}

@@ -17,7 +17,7 @@ type Plan struct {
 	Warnings []string
 	// Missing says, by PF, what the state counts on and the host does not have.
 	Missing map[inventory.PFAddress]string
-	// Lost says the same of PFs that no block asks for now, and that went after the operation changed them.
+	// Lost says, by PF, which of those that the operation expects have gone, whether or not the state counts on them.
 	Lost map[inventory.PFAddress]string
 	// Reached is the state once the steps are done: the target, with what could not be done left as it was applied.
 	Reached State
@@ -44,6 +44,8 @@ type Comparison struct {
 // drain or a reboot, which restoring something stale never may.
 type Undo struct {
 	PFs []inventory.PFAddress `json:"pfs,omitempty"`
+	// Expected has the cards that it may have harmed: those that were there when it set out to change them, or to reboot.
+	Expected State `json:"expected,omitzero"`
 	// Abandoned lists the targets that it gave up after changing the host. A VF may have gone to a pod with their values.
 	Abandoned []State `json:"abandoned,omitempty"`
 	// Tried is the boot settings that the host last came up with, in the boot TriedIn.
@@ -76,5 +78,6 @@ func Compare(in Comparison) Plan {
 		c.comparePF(address)
 	}
 	c.compareSysctls()
+	c.findExpected()
 	return c.plan
 }

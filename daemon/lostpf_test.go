@@ -1,0 +1,144 @@
+package daemon_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/sriovd/sriovd/daemon/status"
+	"github.com/sriovd/sriovd/test/sim"
+	"github.com/sriovd/sriovd/test/sim/node"
+)
+
+func TestPromiseBudgetAnEditDoesNotExcuseAPFThatABootChangedOnAFullDisk(t *testing.T) {
+	m := newFleet(t).boot(vfs(2))
+	m.once("reboot", func(do func() error) error { m.Machine.SetDisk(sim.DiskFull); return do() })
+	m.nextKubeletStart(func() { m.configure(`rollout.health_check = ["/opt/absent"]`, vfs(3), argument("nosmt")) })
+	m.StopDaemon()
+	m.Machine.UnloadDriver("igb")
+	m.Machine.SetDisk(sim.DiskHealthy)
+	m.configure(vfs(4), argument("nosmt"))
+	m.StartDaemon()
+	m.until("it follows the edit", func() bool { op := m.stored().Operation; return op == nil || op.Hash == m.hash })
+	m.passes(time.Minute)
+	equal(t, "holds its slot", m.holdsSlot(), true)
+	m.Machine.LoadDriver("igb")
+	m.settles()
+	equal(t, "VFs", m.vfCount(), 4)
+}
+
+func TestPromiseBudgetDroppingItsBlockExcusesAChangedPFThatWentOnlyAfterAFailure(t *testing.T) {
+	other := vfsOn("enp2s0", 1)
+	for name, before := range map[string][]string{"applied before": {other, vfs(2)}, "new to sriovd": {other}} {
+		t.Run(name, func(t *testing.T) {
+			m := newFleet(t).boot(before...)
+			m.configure(`rollout.health_check = ["/opt/absent"]`, other, vfs(3))
+			m.reaches(status.Verifying, status.HealthCheck)
+			m.Machine.Unplug("enp1s0")
+			m.reaches(status.Verifying, status.PFMissing)
+			m.configure(vfsOn("enp2s0", 2))
+			m.says("enp1s0 (0000:01:00.0) has gone since this operation began")
+			m.passes(time.Minute)
+			if !m.holdsSlot() {
+				t.Fatal("the slot was given back without the PF")
+			}
+			m.timesOut()
+			m.reaches(status.Failed, status.VerifyTimeout)
+			m.annotate("sriovd.io/retry", "now")
+			m.until("it has given back the slot", func() bool { return !m.holdsSlot() })
+		})
+	}
+}
+
+func TestPromiseBudgetARevertDoesNotExcuseAPFThatWentAfterTheChange(t *testing.T) {
+	m := newFleet(t).boot(vfs(2))
+	m.goNotReady()
+	m.configure(vfs(3))
+	m.reaches(status.Verifying, status.NodeNotReady)
+	m.Machine.UnloadDriver("igb")
+	m.reaches(status.Verifying, status.PFMissing)
+	m.Kubelet().SetReady(true)
+	m.configure(vfs(2))
+	m.until("it sees the revert", func() bool { now := m.Status(); return now.ConfigHash == now.AppliedHash })
+	m.passes(time.Minute)
+	equal(t, "holds its slot", m.holdsSlot(), true)
+	m.Machine.LoadDriver("igb")
+	m.settles()
+	equal(t, "VFs", m.vfCount(), 2)
+}
+
+func TestPromiseBudgetAnEditDoesNotExcuseAPFThatTheRebootLost(t *testing.T) {
+	const brief = `boot.timeout = "5s"`
+	other := vfsOn("enp2s0", 1)
+	for name, before := range map[string][]string{"left as applied": {brief, other, vfs(3)}, "new to sriovd": {brief, other}} {
+		t.Run(name, func(t *testing.T) {
+			m := newFleet(t).boot(before...)
+			m.once("reboot", func(do func() error) error { m.Machine.Unplug("enp1s0"); return do() })
+			m.nextKubeletStart(func() { m.configure(brief, other, vfs(3), argument("nosmt")) })
+			m.reaches(status.Verifying, status.PFMissing)
+			m.configure(brief, vfsOn("enp2s0", 2), vfs(4), argument("nosmt"))
+			m.says("enp1s0 (0000:01:00.0) has gone since this operation began")
+			equal(t, "holds its slot", m.holdsSlot(), true)
+			m.Machine.Replug("enp1s0")
+			m.settles()
+			equal(t, "VFs", m.vfCount(), 4)
+		})
+	}
+}
+
+func TestPromiseBudgetAPFThatGoesAfterItWasRestoredIsWaitedFor(t *testing.T) {
+	other := vfsOn("enp2s0", 1)
+	m := newFleet(t).boot(other)
+	m.goNotReady()
+	m.configure(other, vfs(3))
+	m.reaches(status.Verifying, status.NodeNotReady)
+	m.configure(other)
+	m.until("it is restored", func() bool { return m.vfCount() == 0 })
+	m.reaches(status.Verifying, status.NodeNotReady)
+	m.Machine.Unplug("enp1s0")
+	m.Kubelet().SetReady(true)
+	m.reaches(status.Verifying, status.PFMissing)
+	equal(t, "holds its slot", m.holdsSlot(), true)
+}
+
+func TestARollbackUncordonsWithoutALostPFThatWasNeverApplied(t *testing.T) {
+	m := newFleet(t).boot(vfsOn("enp2s0", 1))
+	m.goNotReady()
+	m.configure(vfsOn("enp2s0", 2), vfs(3))
+	m.reaches(status.Verifying, status.NodeNotReady)
+	m.Machine.Unplug("enp1s0")
+	m.Kubelet().SetReady(true)
+	m.reaches(status.Verifying, status.PFMissing)
+	m.timesOut()
+	m.says("; rolled back")
+	equal(t, "cordoned", m.cordoned(), false)
+	equal(t, "holds its slot", m.holdsSlot(), true)
+}
+
+func TestAPFThatWasExcusedStaysSoThroughAnotherEdit(t *testing.T) {
+	m := newFleet(t).boot(vfs(2), vfsOn("enp2s0", 1))
+	m.goNotReady()
+	m.configure(vfs(3), vfsOn("enp2s0", 1))
+	m.reaches(status.Verifying, status.NodeNotReady)
+	m.Machine.Unplug("enp1s0")
+	m.Kubelet().SetReady(true)
+	m.timesOut()
+	m.reaches(status.Failed, status.VerifyTimeout)
+	m.configure(`rollout.health_check = ["/opt/absent"]`, vfsOn("enp2s0", 2))
+	m.reaches(status.Verifying, status.HealthCheck)
+	m.configure(vfsOn("enp2s0", 4))
+	m.until("it has given back the slot", func() bool { return !m.holdsSlot() })
+}
+
+func TestACardThatTheRebootMovesIsNotLost(t *testing.T) {
+	const mac = "02:00:00:00:00:aa"
+	m := newFleet(t).bootWith(node.Options{Machine: sim.Config{Cards: []sim.Card{{MAC: mac}}}}, vfs(2))
+	m.once("reboot", func(do func() error) error {
+		m.Machine.RenamePF("enp1s0", "former")
+		m.Machine.Unplug("former")
+		m.Machine.AddCard(sim.Card{Address: "0000:09:00.0", Name: "enp1s0", MAC: mac})
+		return do()
+	})
+	m.configure(vfs(3), argument("pci=assign-busses"))
+	m.settles()
+	equal(t, "VFs", len(m.Machine.PF("0000:09:00.0").VFs), 3)
+}
