@@ -91,7 +91,9 @@ func (t *turn) repair(drift plan.Steps) *outcome {
 	withdrawn := t.withdraw(steps)
 	steps = steps.Where(func(step *plan.Step) bool {
 		r := w.repairs[subject(step)]
-		switch {
+		switch renaming := t.renamePending(step.PF); {
+		case renaming != "":
+			w.trouble = "waiting, because " + renaming
 		case len(step.Disturbs) > 0 && t.holdersErr != nil:
 			w.trouble = "not repairing " + plan.Steps{*step}.Summary() + " while kubelet does not say which VFs its pods hold"
 			t.lookAgainIn(holderRecheck)
@@ -111,20 +113,7 @@ func (t *turn) repair(drift plan.Steps) *outcome {
 	if !withdrawn {
 		return new(proceed())
 	}
-	if why := t.renamePending(steps.PFs()...); why != "" {
-		return new(t.aside("waiting to repair, because " + why))
-	}
 	return new(t.startRepair(steps))
-}
-
-// aside adds a detail to what was last said, for something too short to be news.
-func (t *turn) aside(detail string) outcome {
-	o := t.report.outcome
-	if o.phase == "" {
-		o = t.resting()
-	}
-	o.detail, o.again, o.passing = detail, 0, true
-	return o
 }
 
 func (t *turn) startRepair(steps plan.Steps) outcome {
@@ -132,8 +121,13 @@ func (t *turn) startRepair(steps plan.Steps) outcome {
 	if t.changesOtherPluginsVFs(steps) {
 		t.journal.Note("", func(s *journal.State) { s.PluginRestartDue = true })
 	}
+	showing := t.report.outcome
+	if showing.phase == "" {
+		showing = t.resting()
+	}
+	showing.detail, showing.again, showing.passing = "repairing "+steps.Summary(), 0, true
 	t.log().Warn("repairing drift: " + steps.Summary())
-	return t.startSteps(t.aside("repairing "+steps.Summary()), steps, t.inForce(), func(err error) {
+	return t.startSteps(showing, steps, t.inForce(), func(err error) {
 		if d.drift.repairs == nil {
 			d.drift.repairs = map[string]repairs{}
 		}

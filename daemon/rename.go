@@ -51,7 +51,8 @@ func (t *turn) renamePending(among ...inventory.PFAddress) string {
 // awaitNamesAtBoot waits for any PF, since one that lacks its name may not match its block yet.
 func (t *turn) awaitNamesAtBoot() *outcome {
 	idle := len(t.plan.Steps.Of(plan.Program))+len(t.kept.Steps.Of(plan.Program)) == 0
-	if idle || t.now.Sub(t.boot.moved) >= t.settings.Boot.Timeout/2 {
+	// Unless it holds, the wait unit gives up on a boot that makes no progress.
+	if idle || (!t.settings.Boot.HoldOnFailure && t.now.Sub(t.boot.moved) >= t.settings.Boot.Timeout/2) {
 		return nil
 	}
 	if why := t.renamePending(slices.Sorted(maps.Keys(t.unnamed))...); why != "" {

@@ -70,7 +70,7 @@ func (t *turn) problems() []string { return slices.Concat(t.goal.Problems, t.pla
 // resting is the outcome of a node with nothing to roll out.
 func (t *turn) resting() outcome {
 	o := outcome{phase: status.Idle, reason: status.Configured, message: fmt.Sprintf("config %s is applied", t.settings.Hash)}
-	missing := firstMissing(t.plan.Missing, nil)
+	missing := cmp.Or(firstMissing(t.plan.Missing, nil), t.renamePending(t.kept.Steps.PFs()...))
 	switch errs := t.config.errors(); {
 	case t.config.absent():
 		o.reason, o.message = status.NoConfig, "there is no "+t.ConfigPath+", so this host is left alone"

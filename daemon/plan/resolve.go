@@ -103,6 +103,9 @@ func (r *resolver) matching(block *config.PF) map[inventory.PFAddress]string {
 			found[pf.PCI] = pf.Name
 		} else if name, ok := formerName(r.Inventory, r.Applied.PFs[pf.PCI], block.Name); ok && matches(block.Match, pf, []string{name}) {
 			found[pf.PCI] = name
+			if r.Inventory.Settling && !pf.Up {
+				continue // udev may yet give it its name back
+			}
 			r.goal.Warnings = append(r.goal.Warnings, fmt.Sprintf("pf %q: %s is now called %s and keeps its VFs; add that name to match.names", block.Name, name, pf))
 		}
 	}
