@@ -1,6 +1,7 @@
 package daemon_test
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -8,6 +9,19 @@ import (
 	"github.com/sriovd/sriovd/test/sim"
 	"github.com/sriovd/sriovd/test/sim/node"
 )
+
+// stillWaitsAfterTheEdit checks that the operation, once aimed at the latest config, keeps its slot for a missing PF.
+func (m *member) stillWaitsAfterTheEdit() {
+	m.t.Helper()
+	m.until("it has applied the edit", func() bool {
+		op := m.stored().Operation
+		return op == nil || (op.Hash == m.hash && op.Phase == status.Verifying)
+	})
+	m.passes(time.Minute)
+	m.until("it names the PF", func() bool { return m.Status().Reason == status.PFMissing })
+	equal(m.t, "phase", m.Status().Phase, status.Verifying)
+	equal(m.t, "holds its slot", m.holdsSlot(), true)
+}
 
 func TestPromiseBudgetAnEditDoesNotExcuseAPFThatABootChangedOnAFullDisk(t *testing.T) {
 	m := newFleet(t).boot(vfs(2))
@@ -18,9 +32,7 @@ func TestPromiseBudgetAnEditDoesNotExcuseAPFThatABootChangedOnAFullDisk(t *testi
 	m.Machine.SetDisk(sim.DiskHealthy)
 	m.configure(vfs(4), argument("nosmt"))
 	m.StartDaemon()
-	m.until("it follows the edit", func() bool { op := m.stored().Operation; return op == nil || op.Hash == m.hash })
-	m.passes(time.Minute)
-	equal(t, "holds its slot", m.holdsSlot(), true)
+	m.stillWaitsAfterTheEdit()
 	m.Machine.LoadDriver("igb")
 	m.settles()
 	equal(t, "VFs", m.vfCount(), 4)
@@ -76,13 +88,56 @@ func TestPromiseBudgetAnEditDoesNotExcuseAPFThatTheRebootLost(t *testing.T) {
 			m.nextKubeletStart(func() { m.configure(brief, other, vfs(3), argument("nosmt")) })
 			m.reaches(status.Verifying, status.PFMissing)
 			m.configure(brief, vfsOn("enp2s0", 2), vfs(4), argument("nosmt"))
-			m.says("enp1s0 (0000:01:00.0) has gone since this operation began")
-			equal(t, "holds its slot", m.holdsSlot(), true)
+			m.stillWaitsAfterTheEdit()
+			m.says("enp1s0 (0000:01:00.0)")
 			m.Machine.Replug("enp1s0")
 			m.settles()
 			equal(t, "VFs", m.vfCount(), 4)
 		})
 	}
+}
+
+func TestPromiseBudgetAnEditDoesNotExcuseAnotherToolsVFsThatTheRebootLost(t *testing.T) {
+	const brief = `boot.timeout = "5s"`
+	const theirs = "[[pf]]\nname = \"theirs\"\nmatch.names = [\"enp1s0\"]\n[[pf.vfs]]\nrange = \"0-1\"\nvlan = 5"
+	m := newFleet(t).boot(brief, vfsOn("enp2s0", 1))
+	m.Machine.CreateVFs("enp1s0", 2)
+	m.configure(brief, vfsOn("enp2s0", 1), theirs)
+	m.settles()
+	m.nextKubeletStart(func() { m.configure(brief, vfsOn("enp2s0", 1), theirs, argument("nosmt")) })
+	m.reaches(status.Verifying, status.PFMissing)
+	m.configure(brief, vfsOn("enp2s0", 2), theirs, argument("nosmt"))
+	m.stillWaitsAfterTheEdit()
+	m.Machine.CreateVFs("enp1s0", 2)
+	m.settles()
+}
+
+func TestPromiseBudgetARevertThatFailsOverALostPFStaysFailed(t *testing.T) {
+	other := vfsOn("enp2s0", 1)
+	m := newFleet(t).boot(other)
+	m.configure(`rollout.health_check = ["/opt/absent"]`, other, vfs(3))
+	m.reaches(status.Verifying, status.HealthCheck)
+	m.Machine.Unplug("enp1s0")
+	m.reaches(status.Verifying, status.PFMissing)
+	m.configure(other)
+	m.says("has gone since this operation began")
+	m.until("it rolls back", func() bool { m.clock.Step(time.Minute); return strings.Contains(m.log.String(), "rolling back") })
+	m.until("the rollback is verified", func() bool { op := m.stored().Operation; return op == nil || op.Failure == nil || op.Failure.Recovered })
+	m.passes(time.Minute)
+	equal(t, "phase", m.Status().Phase, status.Failed)
+	equal(t, "holds its slot", m.holdsSlot(), true)
+	m.annotate("sriovd.io/retry", "now")
+	m.until("it has given back the slot", func() bool { return !m.holdsSlot() })
+}
+
+func TestOneEditMayDropABlockAndBootWithoutItsCard(t *testing.T) {
+	other := vfsOn("enp2s0", 1)
+	m := newFleet(t).boot(other, vfs(2))
+	m.once("reboot", func(do func() error) error { m.Machine.Unplug("enp1s0"); return do() })
+	m.nextKubeletStart(func() { m.configure(other, argument("vfio-pci.ids=8086:10c9")) })
+	m.until("it has come to a verdict", func() bool { s := m.Status(); return s.Reason == status.PFMissing || s.Reason == status.Configured })
+	equal(t, "reason", m.Status().Reason, status.Configured)
+	equal(t, "reboots", m.RebootsAsked(), 1)
 }
 
 func TestPromiseBudgetAPFThatGoesAfterItWasRestoredIsWaitedFor(t *testing.T) {

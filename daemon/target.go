@@ -8,6 +8,7 @@ import (
 	"github.com/sriovd/sriovd/daemon/journal"
 	"github.com/sriovd/sriovd/daemon/plan"
 	"github.com/sriovd/sriovd/daemon/status"
+	"github.com/sriovd/sriovd/host/inventory"
 	"github.com/sriovd/sriovd/kube"
 )
 
@@ -15,6 +16,7 @@ import (
 
 // aim points an operation at the goal.
 func (t *turn) aim(op *journal.Operation, p plan.Plan) {
+	op.Absent = t.doneWithout(op, p)
 	t.expectPFs(op, p)
 	// A PF that appears late in each boot moves the target too, and must not wipe out the crashes that it causes.
 	if op.Hash != t.settings.Hash || op.Failure != nil {
@@ -22,7 +24,19 @@ func (t *turn) aim(op *journal.Operation, p plan.Plan) {
 	}
 	op.Retarget(t.goal.State)
 	op.Intent, op.Hash, op.Programmed, op.Failure = t.goal.Intent, t.settings.Hash, false, nil
-	op.Absent, op.Reverting, op.Setbacks = slices.Sorted(maps.Keys(p.Missing)), false, 0
+	op.Reverting, op.Setbacks = false, 0
+}
+
+// doneWithout returns the PFs whose lack the operation will not wait out. An edit excuses none that the operation may have caused.
+func (t *turn) doneWithout(op *journal.Operation, p plan.Plan) []inventory.PFAddress {
+	missing := slices.Sorted(maps.Keys(p.Missing))
+	if !op.Touched || op.Failure != nil || op.Local {
+		return missing
+	}
+	return slices.DeleteFunc(missing, func(a inventory.PFAddress) bool {
+		_, expected := op.Undo.Expected.PFs[a]
+		return expected && t.plan.Missing[a] != "" && !slices.Contains(op.Absent, a)
+	})
 }
 
 // expectPFs notes the PFs that the plan may harm, ahead of time, since a boot changes them even if a full disk takes no record.
@@ -30,7 +44,8 @@ func (t *turn) aim(op *journal.Operation, p plan.Plan) {
 func (t *turn) expectPFs(op *journal.Operation, p plan.Plan) {
 	atRisk := t.goal.State.Differing(t.state().Applied)
 	if p.Steps.Has(plan.Restart) {
-		atRisk = t.goal.State.Addresses()
+		// A card whose block is dropped may be what the new boot settings are meant to take away.
+		atRisk = slices.DeleteFunc(t.goal.State.Addresses(), func(a inventory.PFAddress) bool { return len(t.goal.State.PFs[a].Blocks) == 0 })
 	}
 	switch {
 	case !op.Touched:
@@ -55,9 +70,9 @@ func (t *turn) followConfig() bool {
 			t.standDown("what is asked of this node has changed")
 		}
 		return !sameTarget
-	case op.Intent == t.goal.Intent && (!recovered || !op.Reverting):
+	case op.Intent == t.goal.Intent && (!recovered || !op.Reverting || len(t.plan.Lost) > 0):
 		// Once the host has been changed, only a person moves the target: no flickering label or device does.
-		// A revert that took a rollback to get there is done.
+		// A revert that took a rollback to get there is done, unless a PF is still gone.
 		return false
 	case recovered:
 		t.enter(status.Waiting, "leaving the failure behind", func(op *journal.Operation) {
