@@ -130,14 +130,44 @@ func TestPromiseBudgetARevertThatFailsOverALostPFStaysFailed(t *testing.T) {
 	m.until("it has given back the slot", func() bool { return !m.holdsSlot() })
 }
 
+// bootsWithoutACard makes an edit whose reboot loses enp1s0, and returns the reason that the node then settles on.
+func (m *member) bootsWithoutACard(edit ...string) status.Reason {
+	m.t.Helper()
+	m.once("reboot", func(do func() error) error { m.Machine.Unplug("enp1s0"); return do() })
+	m.nextKubeletStart(func() { m.configure(append(edit, argument("vfio-pci.ids=8086:10c9"))...) })
+	var reason status.Reason
+	m.until("it has come to a verdict", func() bool {
+		reason = m.Status().Reason
+		return reason == status.PFMissing || reason == status.HealthCheck || reason == status.Configured
+	})
+	return reason
+}
+
 func TestOneEditMayDropABlockAndBootWithoutItsCard(t *testing.T) {
 	other := vfsOn("enp2s0", 1)
 	m := newFleet(t).boot(other, vfs(2))
-	m.once("reboot", func(do func() error) error { m.Machine.Unplug("enp1s0"); return do() })
-	m.nextKubeletStart(func() { m.configure(other, argument("vfio-pci.ids=8086:10c9")) })
-	m.until("it has come to a verdict", func() bool { s := m.Status(); return s.Reason == status.PFMissing || s.Reason == status.Configured })
-	equal(t, "reason", m.Status().Reason, status.Configured)
+	equal(t, "reason", m.bootsWithoutACard(other), status.Configured)
 	equal(t, "reboots", m.RebootsAsked(), 1)
+}
+
+func TestAnEditAfterAFailureMayDropABlockAndBootWithoutItsCard(t *testing.T) {
+	other := vfsOn("enp2s0", 1)
+	m := newFleet(t).boot(other, vfs(2))
+	const failing = `rollout.health_check = ["/opt/absent"]`
+	m.configure(failing, other, vfs(3))
+	m.reaches(status.Verifying, status.HealthCheck)
+	m.timesOut()
+	m.says("the rollback is not verified yet")
+	equal(t, "reason", m.bootsWithoutACard(failing, other), status.HealthCheck)
+}
+
+func TestPromiseBudgetALostLabelDoesNotExcuseAPFThatTheRebootLost(t *testing.T) {
+	other, selected := vfsOn("enp2s0", 1), vfs(2, `node_selector = "fast"`)
+	m := newFleet(t).bootSelected(other, selected)
+	m.setMeta("labels", "fast", "")
+	m.says("has lost the label")
+	equal(t, "reason", m.bootsWithoutACard(other, selected), status.PFMissing)
+	equal(t, "holds its slot", m.holdsSlot(), true)
 }
 
 func TestPromiseBudgetAPFThatGoesAfterItWasRestoredIsWaitedFor(t *testing.T) {

@@ -43,15 +43,15 @@ func (t *turn) doneWithout(op *journal.Operation, p plan.Plan) []inventory.PFAdd
 // One that goes is waited for whatever the config says next, until a person moves the node on from a failure.
 func (t *turn) expectPFs(op *journal.Operation, p plan.Plan) {
 	atRisk := t.goal.State.Differing(t.state().Applied)
-	if p.Steps.Has(plan.Restart) {
-		// A card whose block is dropped may be what the new boot settings are meant to take away.
-		atRisk = slices.DeleteFunc(t.goal.State.Addresses(), func(a inventory.PFAddress) bool { return len(t.goal.State.PFs[a].Blocks) == 0 })
-	}
 	switch {
 	case !op.Touched:
 		op.Undo.Expected = plan.State{}
 	case op.Failure != nil || op.Local:
 		atRisk, op.Undo.Expected = append(atRisk, op.Undo.Expected.Addresses()...), plan.State{}
+	}
+	if p.Steps.Has(plan.Restart) {
+		// A card whose block is dropped may be what the new boot settings are meant to take away.
+		atRisk = slices.DeleteFunc(t.goal.State.Addresses(), t.goal.Dropped)
 	}
 	op.Undo.Expect(t.inventory, atRisk)
 }

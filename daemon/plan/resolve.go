@@ -29,6 +29,13 @@ type Goal struct {
 	Warnings []string
 	// Awaited names the PFs that a block counts on and that may yet appear.
 	Awaited []string
+	// inDoubt has the PFs that a block would match, but for a lost label.
+	inDoubt []inventory.PFAddress
+}
+
+// Dropped reports whether no block asks for a PF any more. A lost label drops nothing.
+func (g Goal) Dropped(address inventory.PFAddress) bool {
+	return len(g.State.PFs[address].Blocks) == 0 && !slices.Contains(g.inDoubt, address)
 }
 
 type resolver struct {
@@ -78,7 +85,7 @@ func (r *resolver) claims() (map[inventory.PFAddress]claim, []string) {
 		for address, name := range found {
 			c := claims[address]
 			if verdict == inDoubt {
-				c.inDoubt = true
+				c.inDoubt, r.goal.inDoubt = true, append(r.goal.inDoubt, address)
 			} else {
 				c.blocks = append(c.blocks, block)
 			}
