@@ -170,6 +170,15 @@ func TestPromiseBudgetALostLabelDoesNotExcuseAPFThatTheRebootLost(t *testing.T) 
 	equal(t, "holds its slot", m.holdsSlot(), true)
 }
 
+func TestPromiseBudgetALostLabelDoesNotExcuseAPFWhoseBlockWasNeverApplied(t *testing.T) {
+	other := vfsOn("enp2s0", 1)
+	m := newFleet(t).bootSelected(other, `node_selector = "fast"`)
+	m.setMeta("labels", "fast", "")
+	m.says("has lost the label")
+	equal(t, "reason", m.bootsWithoutACard(other, vfs(2, `node_selector = "fast"`)), status.PFMissing)
+	equal(t, "holds its slot", m.holdsSlot(), true)
+}
+
 func TestPromiseBudgetAPFThatGoesAfterItWasRestoredIsWaitedFor(t *testing.T) {
 	other := vfsOn("enp2s0", 1)
 	m := newFleet(t).boot(other)

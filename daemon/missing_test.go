@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -113,4 +114,27 @@ func TestPromiseMissingIsNotZeroALostMainFileTakesNoGateWithIt(t *testing.T) {
 	kt.Must(t, m.WriteConfig("# see config.d\n"))
 	m.StartDaemon()
 	m.until("the drop-in is applied", func() bool { return m.vfCount() == 3 })
+}
+
+func TestPromiseMissingIsNotZeroARenamedPFIsTakenAgainByABlockThatComesBack(t *testing.T) {
+	other, selected := vfsOn("enp2s0", 1), vfs(2, `node_selector = "fast"`)
+	for name, setPresent := range map[string]func(*member, bool){
+		"label": func(m *member, present bool) { m.setMeta("labels", "fast", map[bool]string{true: "yes"}[present]) },
+		"block": func(m *member, present bool) { m.configure(other, map[bool]string{true: selected}[present]) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			m := newFleet(t).bootSelected(other, selected)
+			m.Machine.RenamePF("enp1s0", "uplink")
+			m.says("is now called uplink")
+			setPresent(m, false)
+			m.says("no longer asked for")
+			m.passes(time.Minute)
+			setPresent(m, true)
+			m.until("a block asks for it again", func() bool {
+				return !strings.Contains(strings.Join(m.Status().Warnings, "\n"), "no longer asked for")
+			})
+			m.passes(time.Hour)
+			equal(t, "VFs", len(m.Machine.PF("uplink").VFs), 2)
+		})
+	}
 }

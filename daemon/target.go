@@ -51,7 +51,7 @@ func (t *turn) expectPFs(op *journal.Operation, p plan.Plan) {
 	}
 	if p.Steps.Has(plan.Restart) {
 		// A card whose block is dropped may be what the new boot settings are meant to take away.
-		atRisk = slices.DeleteFunc(t.goal.State.Addresses(), t.goal.Dropped)
+		atRisk = t.goal.Claimed()
 	}
 	op.Undo.Expect(t.inventory, atRisk)
 }

@@ -81,7 +81,7 @@ func (c *comparer) miss(address inventory.PFAddress, target PF, pf *inventory.PF
 	}
 	c.keepApplied(address)
 	if kept, ok := c.plan.Reached.PFs[address]; ok {
-		kept.Blocks = target.Blocks
+		kept.Blocks, kept.FormerBlocks = target.Blocks, target.FormerBlocks
 		c.plan.Reached.PFs[address] = kept
 	}
 	if len(target.Blocks) == 0 {

@@ -138,7 +138,7 @@ func (p PF) without(other PF) (PF, bool) {
 			vfs[index] = vf
 		}
 	}
-	p.VFs, p.Blocks = vfs, nil
+	p.VFs, p.Blocks, p.FormerBlocks = vfs, nil, nil
 	if p.NumVFs == nil {
 		p.Replaced = nil
 	}

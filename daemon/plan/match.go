@@ -32,5 +32,5 @@ func formerName(inv *inventory.Inventory, applied PF, block string) (string, boo
 	taken := slices.ContainsFunc(inv.PFs, func(other inventory.PF) bool {
 		return slices.Contains(namesOf(&other), applied.Card.Name)
 	})
-	return applied.Card.Name, !taken && slices.Contains(applied.Blocks, block)
+	return applied.Card.Name, !taken && (slices.Contains(applied.Blocks, block) || slices.Contains(applied.FormerBlocks, block))
 }

@@ -33,9 +33,10 @@ type Goal struct {
 	inDoubt []inventory.PFAddress
 }
 
-// Dropped reports whether no block asks for a PF any more. A lost label drops nothing.
-func (g Goal) Dropped(address inventory.PFAddress) bool {
-	return len(g.State.PFs[address].Blocks) == 0 && !slices.Contains(g.inDoubt, address)
+// Claimed lists the PFs that a block asks for, or would but for a lost label.
+func (g Goal) Claimed() []inventory.PFAddress {
+	asked := slices.DeleteFunc(g.State.Addresses(), func(a inventory.PFAddress) bool { return len(g.State.PFs[a].Blocks) == 0 })
+	return union(asked, g.inDoubt)
 }
 
 type resolver struct {

@@ -70,6 +70,7 @@ func (r *resolver) keepLeftovers(wanted map[inventory.PFAddress]PF, inForce []st
 		if r.lingers(string(address), mark, what) {
 			kept := want.over(left)
 			kept.Blocks = union(want.Blocks, left.Blocks)
+			kept.FormerBlocks = notIn(union(applied.FormerBlocks, applied.Blocks), kept.Blocks)
 			wanted[address] = kept
 		}
 	}

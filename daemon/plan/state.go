@@ -23,7 +23,9 @@ type State struct {
 type PF struct {
 	Card Card `json:"card"`
 	// Blocks names the [[pf]] blocks that ask for it. It is empty once none does.
-	Blocks              []string           `json:"blocks,omitempty"`
+	Blocks []string `json:"blocks,omitempty"`
+	// FormerBlocks names those whose settings linger, so that one which comes back finds a renamed card.
+	FormerBlocks        []string           `json:"former_blocks,omitempty"`
 	AllowHostDisruption bool               `json:"allow_host_disruption,omitempty"`
 	Up                  *bool              `json:"up,omitempty"`
 	MTU                 *int               `json:"mtu,omitempty"`
