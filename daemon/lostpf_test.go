@@ -179,6 +179,14 @@ func TestPromiseBudgetALostLabelDoesNotExcuseAPFWhoseBlockWasNeverApplied(t *tes
 	equal(t, "holds its slot", m.holdsSlot(), true)
 }
 
+func TestPromiseMissingIsNotZeroALostLabelMakesNoRebootExpectACard(t *testing.T) {
+	other, unselected := vfsOn("enp2s0", 1), vfs(2, `node_selector = "!fast"`)
+	m := newFleet(t).bootSelected(other, unselected)
+	m.setMeta("labels", "fast", "")
+	m.says("has lost the label")
+	equal(t, "reason", m.bootsWithoutACard(other, unselected), status.Configured)
+}
+
 func TestPromiseBudgetAPFThatGoesAfterItWasRestoredIsWaitedFor(t *testing.T) {
 	other := vfsOn("enp2s0", 1)
 	m := newFleet(t).boot(other)

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -82,11 +83,13 @@ func (r *resolver) claims() (map[inventory.PFAddress]claim, []string) {
 			if !r.countFits(block, found) {
 				continue
 			}
+		} else if block.NodeSelector.Matches(r.Labels.Remembered()) {
+			r.goal.inDoubt = slices.AppendSeq(r.goal.inDoubt, maps.Keys(found))
 		}
 		for address, name := range found {
 			c := claims[address]
 			if verdict == inDoubt {
-				c.inDoubt, r.goal.inDoubt = true, append(r.goal.inDoubt, address)
+				c.inDoubt = true
 			} else {
 				c.blocks = append(c.blocks, block)
 			}
