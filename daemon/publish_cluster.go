@@ -3,6 +3,7 @@ package daemon
 import (
 	"encoding/json"
 	"errors"
+	"maps"
 
 	"github.com/sriovd/sriovd/daemon/status"
 	"github.com/sriovd/sriovd/kube"
@@ -47,8 +48,8 @@ func (t *turn) renew(o outcome) error {
 func (t *turn) markNode(now status.Summary) error {
 	client := t.cluster.client
 	node := client.Snapshot().Node
-	if node == nil {
-		return nil
+	if node == nil || t.view.Node == nil || !maps.Equal(node.Labels, t.view.Node.Labels) {
+		return nil // the summary is of other labels, and their change brings the next turn
 	}
 	var before status.Summary
 	_ = json.Unmarshal([]byte(node.Status), &before) // anything unreadable is replaced

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -87,4 +88,30 @@ func TestPromiseSaysWhyAChangeThatKeepsComingUndoneFails(t *testing.T) {
 	m.says("keeps coming undone")
 	equal(t, "reason", m.stored().Operation.Failure.Reason, status.StepRefused)
 	equal(t, "holds its slot", m.holdsSlot(), true)
+}
+
+func TestANodeThatRegistersInMidTurnIsNotCalledConfiguredBeforeItsLabelsAreRead(t *testing.T) {
+	selected := vfs(2, `node_selector = "fast"`)
+	m := newFleet(t).boot(selected)
+	rig.DeleteNode(t, m.Name)
+	m.passes(time.Second)
+	var registered, premature atomic.Bool
+	m.SetHook(func(effect string, do func() error) error {
+		err := do()
+		switch {
+		case strings.Contains(effect, "status.json") && m.Status().AppliedHash == m.Status().ConfigHash && !registered.Swap(true):
+			fresh := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: m.Name, Labels: map[string]string{"fast": "yes"}}}
+			_, createErr := rig.Kubectl.CoreV1().Nodes().Create(t.Context(), fresh, metav1.CreateOptions{})
+			kt.Must(t, createErr)
+			m.RestartKubelet()
+			m.until("kubelet has filled in the Node", func() bool { return m.object().Status.NodeInfo.BootID != "" })
+		case strings.HasPrefix(effect, "api PATCH") && m.published().Reason == status.Configured && m.vfCount() == 0:
+			premature.Store(true)
+		}
+		return err
+	})
+	m.configure(`stale_after = "1h"`, selected)
+	m.until("the label has selected the block", func() bool { return m.vfCount() == 2 })
+	m.settles()
+	equal(t, "called configured without its VFs", premature.Load(), false)
 }
