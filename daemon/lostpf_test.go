@@ -187,6 +187,16 @@ func TestPromiseMissingIsNotZeroALostLabelMakesNoRebootExpectACard(t *testing.T)
 	equal(t, "reason", m.bootsWithoutACard(other, unselected), status.Configured)
 }
 
+func TestPromiseBudgetALostLabelDoesNotExcuseAPFThatAnotherBlockAsksFor(t *testing.T) {
+	const unselected = "[[pf]]\nname = \"slow\"\nmatch.names = [\"enp1s0\"]\nnode_selector = \"!fast\"\nmtu = 1400"
+	other := vfsOn("enp2s0", 1)
+	m := newFleet(t).bootSelected(other, vfs(2), unselected)
+	m.setMeta("labels", "fast", "")
+	m.says("has lost the label")
+	equal(t, "reason", m.bootsWithoutACard(other, vfs(2), unselected), status.PFMissing)
+	equal(t, "holds its slot", m.holdsSlot(), true)
+}
+
 func TestPromiseBudgetAPFThatGoesAfterItWasRestoredIsWaitedFor(t *testing.T) {
 	other := vfsOn("enp2s0", 1)
 	m := newFleet(t).boot(other)

@@ -99,6 +99,11 @@ func (r *resolver) claims() (map[inventory.PFAddress]claim, []string) {
 			claims[address] = c
 		}
 	}
+	for address, c := range claims {
+		if c.inDoubt && len(c.blocks) > 0 { // the doubt holds back the other blocks too
+			r.goal.inDoubt = append(r.goal.inDoubt, address)
+		}
+	}
 	return claims, inForce
 }
 
