@@ -51,6 +51,9 @@ func (t *turn) markNode(now status.Summary) error {
 	if node == nil || t.view.Node == nil || !maps.Equal(node.Labels, t.view.Node.Labels) {
 		return nil // the summary is of other labels, and their change brings the next turn
 	}
+	if t.busy && now.Reason == status.Configured {
+		return nil // labels may have changed since the job began, and its end brings the next turn
+	}
 	var before status.Summary
 	_ = json.Unmarshal([]byte(node.Status), &before) // anything unreadable is replaced
 	if before.Phase == now.Phase && before.Reason == now.Reason && before.AppliedHash == now.AppliedHash {

@@ -90,6 +90,39 @@ func TestPromiseSaysWhyAChangeThatKeepsComingUndoneFails(t *testing.T) {
 	equal(t, "holds its slot", m.holdsSlot(), true)
 }
 
+func (m *member) registersAsFast() {
+	m.t.Helper()
+	fresh := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: m.Name, Labels: map[string]string{"fast": "yes"}}}
+	_, err := rig.Kubectl.CoreV1().Nodes().Create(m.t.Context(), fresh, metav1.CreateOptions{})
+	kt.Must(m.t, err)
+	m.RestartKubelet()
+	m.until("kubelet has filled in the Node", func() bool { return m.object().Status.NodeInfo.BootID != "" })
+}
+
+func TestANodeThatRegistersDuringAJobIsNotCalledConfiguredBeforeItsLabelsAreRead(t *testing.T) {
+	const unit = `kubernetes.kubelet_units = ["other.service"]`
+	selected := vfs(2, `node_selector = "fast"`)
+	m := newFleet(t).boot(selected)
+	rig.DeleteNode(t, m.Name)
+	m.passes(time.Second)
+	var writing atomic.Bool
+	held, release := context.WithCancel(t.Context())
+	defer release()
+	m.once("kubelet-units.conf", func(do func() error) error { writing.Store(true); <-held.Done(); return do() })
+	m.configure(unit, selected)
+	m.until("it writes the drop-in", writing.Load)
+	m.registersAsFast()
+	// The second edit is seen only once the turn that saw the first has published.
+	for _, edit := range []string{`stale_after = "1h"`, `stale_after = "2h"`} {
+		m.configure(edit, unit, selected)
+		m.until("it has seen the edit", func() bool { return m.Status().ConfigHash == m.hash })
+	}
+	equal(t, "called configured without its VFs", m.published().Reason == status.Configured, false)
+	release()
+	m.settles()
+	equal(t, "VFs", m.vfCount(), 2)
+}
+
 func TestANodeThatRegistersInMidTurnIsNotCalledConfiguredBeforeItsLabelsAreRead(t *testing.T) {
 	selected := vfs(2, `node_selector = "fast"`)
 	m := newFleet(t).boot(selected)
@@ -100,12 +133,8 @@ func TestANodeThatRegistersInMidTurnIsNotCalledConfiguredBeforeItsLabelsAreRead(
 		err := do()
 		switch {
 		case strings.Contains(effect, "status.json") && m.Status().AppliedHash == m.Status().ConfigHash && !registered.Swap(true):
-			fresh := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: m.Name, Labels: map[string]string{"fast": "yes"}}}
-			_, createErr := rig.Kubectl.CoreV1().Nodes().Create(t.Context(), fresh, metav1.CreateOptions{})
-			kt.Must(t, createErr)
-			m.RestartKubelet()
-			m.until("kubelet has filled in the Node", func() bool { return m.object().Status.NodeInfo.BootID != "" })
-		case strings.HasPrefix(effect, "api PATCH") && m.published().Reason == status.Configured && m.vfCount() == 0:
+			m.registersAsFast()
+		case strings.HasPrefix(effect, "api PATCH") && m.vfCount() == 0 && m.published().Reason == status.Configured:
 			premature.Store(true)
 		}
 		return err

@@ -30,6 +30,8 @@ type turn struct {
 	now      time.Time
 	settings *config.Settings
 	booting  bool
+	// busy says that an earlier turn's job still runs, so nothing is planned.
+	busy bool
 
 	view   kube.Snapshot
 	leases slot.View
@@ -90,7 +92,7 @@ func (d *daemon) turn() time.Duration {
 	t.observeCluster()
 
 	var o outcome
-	if busy {
+	if t.busy = busy; busy {
 		o = d.job.outcome()
 	} else {
 		t.counted, d.phase.counting = d.phase.counting, time.Time{}
