@@ -161,38 +161,37 @@ func TestAnEditAfterAFailureMayDropABlockAndBootWithoutItsCard(t *testing.T) {
 	equal(t, "reason", m.bootsWithoutACard(failing, other), status.HealthCheck)
 }
 
-func TestPromiseBudgetALostLabelDoesNotExcuseAPFThatTheRebootLost(t *testing.T) {
-	other, selected := vfsOn("enp2s0", 1), vfs(2, `node_selector = "fast"`)
-	m := newFleet(t).bootSelected(other, selected)
+func (f *fleet) bootAndLoseTheLabel(lines ...string) *member {
+	m := f.bootSelected(lines...)
 	m.setMeta("labels", "fast", "")
 	m.says("has lost the label")
+	return m
+}
+
+func TestPromiseBudgetALostLabelDoesNotExcuseAPFThatTheRebootLost(t *testing.T) {
+	other, selected := vfsOn("enp2s0", 1), vfs(2, `node_selector = "fast"`)
+	m := newFleet(t).bootAndLoseTheLabel(other, selected)
 	equal(t, "reason", m.bootsWithoutACard(other, selected), status.PFMissing)
 	equal(t, "holds its slot", m.holdsSlot(), true)
 }
 
 func TestPromiseBudgetALostLabelDoesNotExcuseAPFWhoseBlockWasNeverApplied(t *testing.T) {
 	other := vfsOn("enp2s0", 1)
-	m := newFleet(t).bootSelected(other, `node_selector = "fast"`)
-	m.setMeta("labels", "fast", "")
-	m.says("has lost the label")
+	m := newFleet(t).bootAndLoseTheLabel(other, `node_selector = "fast"`)
 	equal(t, "reason", m.bootsWithoutACard(other, vfs(2, `node_selector = "fast"`)), status.PFMissing)
 	equal(t, "holds its slot", m.holdsSlot(), true)
 }
 
 func TestPromiseMissingIsNotZeroALostLabelMakesNoRebootExpectACard(t *testing.T) {
 	other, unselected := vfsOn("enp2s0", 1), vfs(2, `node_selector = "!fast"`)
-	m := newFleet(t).bootSelected(other, unselected)
-	m.setMeta("labels", "fast", "")
-	m.says("has lost the label")
+	m := newFleet(t).bootAndLoseTheLabel(other, unselected)
 	equal(t, "reason", m.bootsWithoutACard(other, unselected), status.Configured)
 }
 
 func TestPromiseBudgetALostLabelDoesNotExcuseAPFThatAnotherBlockAsksFor(t *testing.T) {
 	const unselected = "[[pf]]\nname = \"slow\"\nmatch.names = [\"enp1s0\"]\nnode_selector = \"!fast\"\nmtu = 1400"
 	other := vfsOn("enp2s0", 1)
-	m := newFleet(t).bootSelected(other, vfs(2), unselected)
-	m.setMeta("labels", "fast", "")
-	m.says("has lost the label")
+	m := newFleet(t).bootAndLoseTheLabel(other, vfs(2), unselected)
 	equal(t, "reason", m.bootsWithoutACard(other, vfs(2), unselected), status.PFMissing)
 	equal(t, "holds its slot", m.holdsSlot(), true)
 }

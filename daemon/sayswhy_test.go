@@ -92,9 +92,7 @@ func TestPromiseSaysWhyAChangeThatKeepsComingUndoneFails(t *testing.T) {
 
 func (m *member) registersAsFast() {
 	m.t.Helper()
-	fresh := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: m.Name, Labels: map[string]string{"fast": "yes"}}}
-	_, err := rig.Kubectl.CoreV1().Nodes().Create(m.t.Context(), fresh, metav1.CreateOptions{})
-	kt.Must(m.t, err)
+	rig.AddNode(m.t, m.Name, map[string]string{"fast": "yes"})
 	m.RestartKubelet()
 	m.until("kubelet has filled in the Node", func() bool { return m.object().Status.NodeInfo.BootID != "" })
 }

@@ -85,6 +85,7 @@ func (d *daemon) turn() time.Duration {
 	d.resumable = d.op().UnderWay() || (d.resumable && d.journal.Err() != nil)
 	t, done := d.newTurn()
 	defer done()
+	t.busy = busy
 	var known bool
 	if t.booting, known = d.stillBooting(); !known {
 		return time.Second
@@ -92,7 +93,7 @@ func (d *daemon) turn() time.Duration {
 	t.observeCluster()
 
 	var o outcome
-	if t.busy = busy; busy {
+	if t.busy {
 		o = d.job.outcome()
 	} else {
 		t.counted, d.phase.counting = d.phase.counting, time.Time{}

@@ -30,7 +30,7 @@ type Goal struct {
 	Warnings []string
 	// Awaited names the PFs that a block counts on and that may yet appear.
 	Awaited []string
-	// inDoubt has the PFs that a block would match, but for a lost label.
+	// inDoubt has the PFs that a block would set, but for a lost label. It has no order, and may repeat one.
 	inDoubt []inventory.PFAddress
 }
 
