@@ -133,8 +133,7 @@ func TestARevertReachesAVFThatAPodHasTakenMeanwhile(t *testing.T) {
 	m := newFleet(t).boot(vfs(2, offered, "vlan = 10"))
 	m.changesWhileNotReady(vfs(2, offered, "vlan = 30"))
 	late := m.run("late", m.withVF("enp1s0", 0))
-	m.configure(vfs(2, offered, "vlan = 10"))
-	m.until("it sees the revert", func() bool { now := m.Status(); return now.ConfigHash == now.AppliedHash })
+	m.revertTo(vfs(2, offered, "vlan = 10"))
 	m.Kubelet().SetReady(true)
 	m.settles()
 	equal(t, "VLAN", m.Machine.PF("enp1s0").VFs[0].VLAN.ID, 10)
@@ -149,8 +148,7 @@ func TestARevertEvictsAPodThatGotItsVFUnderTheAbandonedName(t *testing.T) {
 		asks := &p.Spec.Containers[0].Resources
 		asks.Limits = corev1.ResourceList{renamed: asks.Limits[resource]}
 	})
-	m.configure(vfs(2, offered))
-	m.until("it sees the revert", func() bool { now := m.Status(); return now.ConfigHash == now.AppliedHash })
+	m.revertTo(vfs(2, offered))
 	m.Kubelet().SetReady(true)
 	m.settles()
 	equal(t, "the pod runs", late.running(), false)

@@ -174,6 +174,13 @@ func (m *member) changesWhileNotReady(lines ...string) {
 	m.reaches(status.Verifying, status.NodeNotReady)
 }
 
+// revertTo writes the applied config again, and waits until the daemon has read it.
+func (m *member) revertTo(lines ...string) {
+	m.t.Helper()
+	m.configure(lines...)
+	m.until("it sees the revert", func() bool { now := m.Status(); return now.ConfigHash == now.AppliedHash })
+}
+
 func (m *member) retry() {
 	kt.Must(m.t, daemon.Retry(m.Options()))
 	m.Reload()

@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// restartLine is the last that the kernel prints when it reboots.
-	restartLine = "reboot: Restarting system"
+	// RestartLine is the last that the kernel prints when it reboots through the firmware. A quiet one prints none before a kexec.
+	RestartLine = "reboot: Restarting system"
 	// panicLine is the last that it prints if it reboots some seconds after a panic. Any other panic ends the machine.
 	panicLine = "Rebooting in "
 	// stallLine is how the kernel says that a CPU gets no timer interrupts.
@@ -76,7 +76,7 @@ func (v *VM) keepRunning(ctx context.Context, seed string) error {
 			continue
 		}
 		console := v.Serial()[before:]
-		if restarts := strings.Contains(console, restartLine) || strings.Contains(console, panicLine); ctx.Err() != nil || !restarts {
+		if restarts := strings.Contains(console, RestartLine) || strings.Contains(console, panicLine); ctx.Err() != nil || !restarts {
 			return err
 		}
 		seed = ""

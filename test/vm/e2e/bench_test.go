@@ -229,7 +229,7 @@ func BenchmarkRebootToReady(b *testing.B) {
 					return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
 				})
 			})
-			if strings.Contains(n.vm.Serial()[console:], byFirmware) != (method == "firmware") {
+			if strings.Contains(n.vm.Serial()[console:], vm.RestartLine) != (method == "firmware") {
 				b.Fatalf("the reboot was not by %s", method)
 			}
 			times[method] = append(times[method], ready.Sub(asked).Seconds())

@@ -5,10 +5,9 @@ package e2e
 import (
 	"strings"
 	"testing"
-)
 
-// byFirmware is the kernel's last words before the firmware. A quiet one has none before a kexec.
-const byFirmware = "reboot: Restarting system"
+	"github.com/sriovd/sriovd/test/vm"
+)
 
 func TestKexec(t *testing.T) {
 	const method = "[reboot]\nmethod = \"kexec\""
@@ -17,7 +16,7 @@ func TestKexec(t *testing.T) {
 	expectReboots := func(kexec, firmware int) {
 		t.Helper()
 		boots(kexec + firmware)
-		if got := strings.Count(n.vm.Serial()[start:], byFirmware); got != firmware {
+		if got := strings.Count(n.vm.Serial()[start:], vm.RestartLine); got != firmware {
 			t.Fatalf("%d reboots went through the firmware, want %d", got, firmware)
 		}
 	}
@@ -46,7 +45,7 @@ func TestKexec(t *testing.T) {
 	shown := n.watchConsole()
 	n.trialDies(next.withArgument("systemd.mask=sriovd.service").with(method), grubEntries, 2, func() {
 		shown("sriovd has not run")
-		shown(byFirmware)
+		shown(vm.RestartLine)
 	})
 	n.sh("rm -r " + dropIn)
 	expectReboots(2, 1)
