@@ -126,6 +126,7 @@ func (d *pfDiff) adjustVF(fields []field[VF], vf *inventory.VF) {
 	rebinds := len(steps) > 0
 	// Kata Containers moves its pod's VF to vfio-pci, and back when the pod ends.
 	lent := seen.onVFIO() && !vf.HeldByHost
+	offered := d.givenAs(vf, want.Offer, applied.Offer)
 	for _, f := range fields {
 		restore := !f.isSet(&target) && f.isSet(&asked)
 		if f.key == keyMTU && rebinds && losesMTU && want.MTU == nil {
@@ -135,7 +136,7 @@ func (d *pfDiff) adjustVF(fields []field[VF], vf *inventory.VF) {
 		}
 		switch {
 		case f.key == keyResource:
-			if applied.Offer = d.givenAs(vf, want.Offer, applied.Offer); d.Programmed || !renamed(applied.Offer, want.Offer) {
+			if d.Programmed || !renamed(offered, want.Offer) {
 				continue
 			}
 		case vf.InUse && (f.key != keyDriver || lent) && !restore:
@@ -155,7 +156,7 @@ func (d *pfDiff) adjustVF(fields []field[VF], vf *inventory.VF) {
 		step.From, step.Disturbs, step.HostUse, step.restore = f.show(&seen), []*inventory.VF{vf}, vf.HostUse, restore
 		step.Impact, step.Reason = Live, "the VF is idle"
 		if f.key == keyResource {
-			step.Kind, step.From, step.To, step.work = Reoffer, applied.Offer.name(), want.Offer.name(), nil
+			step.Kind, step.From, step.To, step.work = Reoffer, offered.name(), want.Offer.name(), nil
 		}
 		switch {
 		case vf.InUse:
