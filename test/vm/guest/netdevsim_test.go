@@ -70,8 +70,9 @@ func TestDriverInitParametersAndTheirReload(t *testing.T) {
 }
 
 func TestFEC(t *testing.T) {
-	for mode, shown := range map[string]string{"rs": "RS", "baser": "BaseR", "off": "Off", "auto": "Auto"} {
-		set(t, map[string]string{"ethtool.fec": mode})
-		expect(t, "ethtool --show-fec $(ls "+links+")", "Configured FEC encodings: "+shown)
+	// A new link shows None, which counts as off already.
+	for _, c := range []struct{ mode, shown string }{{"off", "None"}, {"rs", "RS"}, {"baser", "BaseR"}, {"off", "Off"}, {"auto", "Auto"}} {
+		set(t, map[string]string{"ethtool.fec": c.mode})
+		expect(t, "ethtool --show-fec $(ls "+links+")", "Configured FEC encodings: "+c.shown)
 	}
 }
