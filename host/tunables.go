@@ -10,6 +10,7 @@ import (
 
 	"github.com/sriovd/sriovd/host/inventory"
 	"github.com/sriovd/sriovd/host/kernel"
+	"github.com/sriovd/sriovd/internal/drivers"
 	"github.com/sriovd/sriovd/internal/tunable"
 )
 
@@ -59,7 +60,8 @@ func (w *pfWork) sortTunables() error {
 	}
 	w.pf.Eswitch, w.pf.Tuning = w.eswitch(w.pf.PCI), tunable.Observe(d, tunable.AddFamilies(nil, w.want.Tunables))
 	w.early = w.want.Tunables.Where(func(key string) bool {
-		return tunable.Of(key).BeforeVFs || tunable.CostOn(&w.pf, key) == tunable.Reload
+		setting := tunable.Of(key)
+		return setting.BeforeVFs || tunable.CostOn(&w.pf, key) == tunable.Reload || (setting.Family.Name == tunable.Pause && w.has(drivers.PauseBeforeReset))
 	})
 	for key := range tunable.Differing(w.early, w.pf.Tuning).All() {
 		w.earlyCost = max(w.earlyCost, tunable.CostOn(&w.pf, key))

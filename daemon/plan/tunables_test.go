@@ -108,6 +108,15 @@ func TestPromiseLeastDisruptionEveryDescriptorAppliesLastsAndIsUndone(t *testing
 	}
 }
 
+func TestIGBKeepsItsPauseSettingWhenTheLinkComesUp(t *testing.T) {
+	s := simulate(t, sim.Card{Model: sim.IGB})
+	s.apply(block("a", "num_vfs = 2; ethtool.pause.rx = true"))
+	off := block("a", "num_vfs = 3; ethtool.pause.rx = false")
+	s.apply(off)
+	s.Renegotiate(port)
+	s.expectTunables(off, nil)
+}
+
 func TestThePlanChecksTheCardsOwnMaximaAndNames(t *testing.T) {
 	s := simulate(t, sim.Card{Model: sim.ICE})
 	s.apply(block("a", "num_vfs = 2"))

@@ -28,6 +28,7 @@ const (
 	ModeAfterVFs
 	UpBeforeVFs
 	UpAfterVFs
+	PauseBeforeReset
 	InvalidInReset
 	BusyWithFlows
 	LowersMTU

@@ -18,7 +18,8 @@ func (h Habit) response() string {
 		NeedsCarrier: "[waits](#rates)", NeedsGUID: "[gives it one](#addresses)", NeedsMAC: "[gives it one](#addresses)",
 		ModeBeforeVFs: "sets the mode first", ModeAfterVFs: "makes the VFs first, and binds them last",
 		UpBeforeVFs: "brings the PF up first", UpAfterVFs: "brings the PF up last", InvalidInReset: "tries for 10 s",
-		BusyWithFlows: "the change fails, and says so", LowersMTU: "the change fails, and says so", HidesRDMA: "looks at each VF",
+		PauseBeforeReset: "[sets them first](card-settings.md#ethtool)",
+		BusyWithFlows:    "the change fails, and says so", LowersMTU: "the change fails, and says so", HidesRDMA: "looks at each VF",
 	}[h]
 }
 

@@ -99,6 +99,11 @@ func intelRows() []Row {
 			Fact:   "igb counts its VFs before it has room for them, and crashes the kernel if a multicast group is joined in between",
 			Source: "igb_enable_sriov and igb_restore_vf_multicasts in igb_main.c",
 		},
+		{
+			Drivers: igb, Habit: PauseBeforeReset,
+			Fact:   "whenever a copper link comes up, igb goes by the pause settings that it had at its last reset, even with autoneg off",
+			Source: "igb_set_pauseparam in igb_ethtool.c, and igb_config_fc_after_link_up in e1000_mac.c",
+		},
 
 		{
 			Drivers: ixgbe, Mode: inventory.Switchdev, Habit: Refuses, Keys: []Key{Eswitch},

@@ -12,6 +12,9 @@ import (
 	"github.com/sriovd/sriovd/host/kernel"
 )
 
+// Pause is the name of the family for flow control.
+const Pause = "ethtool.pause"
+
 type ethtooler interface {
 	WithEthtool(use func(kernel.Ethtool) error) error
 }
@@ -53,7 +56,7 @@ func ethtoolFamilies() []*Family {
 			{name: "tx-frames", doc: "frames before a send interrupt", at: func(c *coalesce) (_, _ *uint32) { return &c.TxMaxCoalescedFrames, nil }},
 			{name: "rx-usecs-high", doc: "on Intel's cards, the least time between interrupts", at: func(c *coalesce) (_, _ *uint32) { return &c.RxCoalesceUsecsHigh, nil }},
 		}),
-		record("ethtool.pause", PF, LinkDrop, kernel.Ethtool.GetPause, kernel.Ethtool.SetPause, []member[pause]{
+		record(Pause, PF, LinkDrop, kernel.Ethtool.GetPause, kernel.Ethtool.SetPause, []member[pause]{
 			{name: "autoneg", flag: true, doc: "lets the link's partner decide, which overrules the next two", at: func(p *pause) (_, _ *uint32) { return &p.Autoneg, nil }},
 			{name: "rx", flag: true, doc: "obeys pause frames", at: func(p *pause) (_, _ *uint32) { return &p.RxPause, nil }},
 			{name: "tx", flag: true, doc: "sends them", at: func(p *pause) (_, _ *uint32) { return &p.TxPause, nil }},

@@ -18,6 +18,8 @@ type tuning struct {
 	pause           ethtool.Pause
 	features, flags map[string]bool
 	fec             uint32 // 0: the driver has none
+	// advertisesPause is what igb told its PHY at the last new VF count. Setting pause does not change it.
+	advertisesPause bool
 }
 
 const fixedFeature = "highdma"
@@ -51,6 +53,23 @@ func (l *link) tuned() *tuning {
 		l.tuning.channels.CombinedCount = min(l.tuning.channels.CombinedCount, l.tuning.channels.MaxCombined)
 	}
 	return l.tuning
+}
+
+func (p *pf) advertisePause() {
+	if p.card.Model == IGB {
+		t := p.link.tuned()
+		t.advertisesPause = t.pause.RxPause != 0
+	}
+}
+
+// Renegotiate is a PF's link dropping and returning, with a partner that can pause.
+func (m *Machine) Renegotiate(pf string) {
+	defer m.lock()()
+	l := m.pf(pf).link
+	if t := l.tuned(); t.advertisesPause {
+		t.pause.RxPause = 1
+	}
+	m.linkEvent(l)
 }
 
 // WithEthtool lends the calls of ethtool(8) to use.

@@ -95,6 +95,7 @@ func (s *seam) writeNumVFs(p *pf, value string) error {
 	for index := range int(count) {
 		m.createVF(p, index)
 	}
+	p.advertisePause()
 	m.dropCarrier(p)
 	return nil
 }

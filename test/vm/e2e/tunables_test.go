@@ -56,6 +56,10 @@ hugepages = [{ size = "2M", count = 8, numa_node = 0 }]`
 	n.awaitKubelet()
 	n.settle()
 	n.expect("cat /run/before-kubelet-tunables", "^"+want+"$")
+	// igb works out its pause settings again when the link comes up, which may be after kubelet's start.
+	n.until("ethtool enp3s0 | grep 'Link detected: yes'")
+	n.expect(show, "^"+want+"$")
+	n.expect("journalctl -q -b -u sriovd -g 'repairing.*pause' || true", "^$")
 
 	n.write(plain)
 	n.settle()
