@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -239,7 +240,8 @@ func (f *fleet) leftInCluster(s settings) string {
 	leases, err := f.pool.leases().List(f.t.Context(), metav1.ListOptions{})
 	must(f.t, err)
 	for _, lease := range leases.Items {
-		if lease.Name != f.pool.name+"-proven" {
+		// A daemon that is killed in a queue leaves its ticket, and so the Lease, which grants nothing.
+		if lease.Name != f.pool.name+"-proven" && !strings.HasPrefix(lease.Name, f.pool.name+"-queue.") {
 			return "the Lease " + lease.Name + " is left"
 		}
 	}
