@@ -28,13 +28,26 @@ func newSoakingFleet(t *testing.T) *fleet {
 
 func (m *member) vlan() int { return m.Machine.PF("enp1s0").VFs[0].VLAN.ID }
 
-// settlesAfterASoak lets time pass only while the node is being watched.
+// soakStep is how far the clock jumps in a soak. Kubelet runs in real time, and may only now report the VFs that the change withdrew.
+// One long jump would turn that moment into a lack that fails the node.
+const soakStep = 10 * time.Second
+
+// soaksFor lets time pass only while the node is being watched.
+func (m *member) soaksFor(d time.Duration) {
+	m.t.Helper()
+	for range d / soakStep {
+		m.reaches(status.Verifying, status.Soaking)
+		m.passes(soakStep)
+	}
+}
+
+// settlesAfterASoak does so until the soak is over.
 func (m *member) settlesAfterASoak() {
 	m.t.Helper()
 	m.until("any soak is over", func() bool {
 		s := m.Status()
 		if s.Reason == status.Soaking {
-			m.clock.Step(10 * time.Second)
+			m.passes(soakStep)
 		}
 		return s.Reason == status.Configured && s.AppliedHash == m.hash
 	})
@@ -77,7 +90,7 @@ func TestPromiseCanaryFirstHarmThatShowsLateStopsAtOneNode(t *testing.T) {
 			}
 			canary, others := f.canary()
 			equal(t, "the canary is at work, with its slot", !canary.cordoned() && canary.holdsSlot(), true)
-			canary.passes(70 * time.Second)
+			canary.soaksFor(70 * time.Second)
 			canary.goNotReady()
 			canary.until("it has rolled back", func() bool { return canary.vlan() == 10 })
 			canary.Kubelet().SetReady(true)

@@ -220,14 +220,13 @@ func (m *member) settles() {
 	}
 }
 
-// passes lets time go by, and waits until the daemon has taken a turn since.
+// passes lets time go by, and waits until the daemon has taken a whole turn since.
 func (m *member) passes(d time.Duration) {
 	m.t.Helper()
 	m.clock.Step(d)
 	for range 3 {
-		before := m.Machine.Calls()
 		m.Reload()
-		m.until("the daemon has looked again", func() bool { return m.Machine.Calls() > before+10 })
+		m.until("the daemon has ended its turn", func() bool { return !m.Reloading() })
 	}
 }
 

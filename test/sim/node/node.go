@@ -221,6 +221,13 @@ func (n *Node) KillDaemon() { n.change(func() { n.process.kill() }) }
 // Reload is SIGHUP.
 func (n *Node) Reload() { n.change(func() { n.process.hangUp() }) }
 
+// Reloading is true until the daemon has taken the last Reload, which it does only between turns.
+func (n *Node) Reloading() bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.process == nil || len(n.process.reload) > 0
+}
+
 // StopDaemon is `systemctl stop`, except that it lasts across reboots. It waits, so it is not for a hook.
 func (n *Node) StopDaemon() {
 	var running *process
