@@ -29,6 +29,8 @@ const (
 	recordRetry = 5 * time.Minute
 	// recordRecheck is how often a node looks at the values that no turn reads, and whether its record is still there.
 	recordRecheck = time.Hour
+	// recordLooks bounds the looks for one record. If no two agree, the last is published.
+	recordLooks = 4
 )
 
 // publisher keeps this node's record up to date, for `sriovd fleet plan`.
@@ -94,15 +96,24 @@ func (t *turn) saveRecord() error {
 			p.last = &earlier.Export
 		}
 	}
-	e, _, err := t.export()
-	if err != nil {
-		return err
-	}
-	record := export.Record{Export: e.Steady(p.last), Node: t.recordNode()}
-	packed, err := record.Encode()
-	if err != nil {
-		t.Log.Warn("cannot publish this node's record, so `sriovd fleet plan` will name it as stale: " + err.Error())
-		return nil
+	// A VF that a pod takes or frees during a look shows as half in either place. So news must be seen twice in a row.
+	var record export.Record
+	packed := published
+	for range recordLooks {
+		t.System.Alive()
+		e, _, err := t.export()
+		if err != nil {
+			return err
+		}
+		before := packed
+		record = export.Record{Export: e.Steady(p.last), Node: t.recordNode()}
+		if packed, err = record.Encode(); err != nil {
+			t.Log.Warn("cannot publish this node's record, so `sriovd fleet plan` will name it as stale: " + err.Error())
+			return nil
+		}
+		if bytes.Equal(packed, published) || bytes.Equal(packed, before) {
+			break
+		}
 	}
 	owners := []metav1.OwnerReference{{APIVersion: "v1", Kind: "Node", Name: t.node.Name, UID: t.node.UID}}
 	if !bytes.Equal(packed, published) || !slices.Equal(owners, object.Metadata.OwnerReferences) {

@@ -2,13 +2,16 @@ package daemon_test
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/sriovd/sriovd/daemon"
@@ -28,6 +31,22 @@ func (m *member) record() *configmap.ConfigMap {
 	object, err := configmap.Get(m.t.Context(), m.admin().API, export.RecordsNamespace(m.namespace), m.Name)
 	kt.Must(m.t, err)
 	return object
+}
+
+// stillHas checks that a record has not been written again, and shows what differs if it has.
+func (m *member) stillHas(earlier *configmap.ConfigMap, after string) {
+	m.t.Helper()
+	if now := m.record(); now.Metadata.ResourceVersion != earlier.Metadata.ResourceVersion {
+		m.t.Fatalf("the record was written again after %s; what has not changed back:\n%s", after, cmp.Diff(m.recordText(earlier), m.recordText(now)))
+	}
+}
+
+func (m *member) recordText(object *configmap.ConfigMap) string {
+	record, err := export.Decode(object.BinaryData[export.RecordKey])
+	kt.Must(m.t, err)
+	text, err := json.MarshalIndent(record, "", " ")
+	kt.Must(m.t, err)
+	return string(text)
 }
 
 func TestARecordIsWrittenOnlyWhenItChanges(t *testing.T) {
@@ -56,13 +75,56 @@ func TestARecordIsWrittenOnlyWhenItChanges(t *testing.T) {
 	m.until("the pod is gone", user.gone)
 	m.setMeta("labels", "zone", "a")
 	m.passes(2 * time.Hour)
-	equal(t, "the version after a pod, a restart and a label", m.record().Metadata.ResourceVersion, first.Metadata.ResourceVersion)
+	m.stillHas(first, "a pod, a restart and a label")
 
 	m.configure(check, vfs(3, offered))
 	m.settles()
 	record, err = export.Decode(m.record().BinaryData[export.RecordKey])
 	kt.Must(t, err)
 	equal(t, "the VFs in the record", len(record.PFs[0].VFs), 3)
+}
+
+// listsLinks calls a function once the links have been listed, which is early in each look at the host.
+type listsLinks struct {
+	daemon.Machine
+	then func()
+}
+
+func (m listsLinks) Links() ([]kernel.Link, error) {
+	defer m.then()
+	return m.Machine.Links()
+}
+
+func TestARecordIsNotWrittenForAVFThatMovesDuringTheLook(t *testing.T) {
+	f := newFleet(t)
+	f.grantFleet()
+	// A node reads its record just before it looks at the host for a new one.
+	var move, due atomic.Pointer[func()]
+	m := f.bootWith(node.Options{
+		WrapTransport: kt.Interceptor(func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
+			if r.Method == http.MethodGet && strings.Contains(r.URL.Path, export.RecordsNamespace(f.namespace)) {
+				due.Store(move.Swap(nil))
+			}
+			return next.RoundTrip(r)
+		}).Wrap,
+		WrapMachine: func(machine daemon.Machine) daemon.Machine {
+			return listsLinks{machine, func() {
+				if do := due.Swap(nil); do != nil {
+					(*do)()
+				}
+			}}
+		},
+	}, vfs(2, offered, "mtu = 1400"))
+	first := m.record()
+	during := func(do func()) {
+		move.Store(&do)
+		m.passes(2 * time.Hour)
+		equal(t, "the VF has moved", move.Load() == nil && due.Load() == nil, true)
+	}
+	during(func() { equal(t, "taking the VF", m.Machine.HoldVF("enp1s0", 1, sim.Holder{Pod: "user"}), nil) })
+	m.stillHas(first, "a pod took a VF")
+	during(func() { m.Machine.ReleaseVF("enp1s0", 1) })
+	m.stillHas(first, "a pod freed a VF")
 }
 
 func TestAForecastSaysWhichEvictionsAreCertain(t *testing.T) {
