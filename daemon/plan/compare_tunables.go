@@ -110,13 +110,16 @@ func (d *pfDiff) remakeWork(cause *Step, awaitsLAG bool) {
 	}
 }
 
-// fitVFTunables returns those that a VF can have.
+// fitVFTunables returns those that a VF can have, and those that a change brings in. Resolve lets such a value pass
+// only while there is no VF to check it against. To drop it later would count it as applied, so the driver gets to refuse it.
 func (d *pfDiff) fitVFTunables(want VF, index int, hasLink bool) inventory.Tunables {
 	return want.Tunables.Where(func(key string) bool {
 		value, asked := want.Tunables.Get(key), d.target.VFs[index].Tunables.Has(key)
 		why := vfTunableMisfit(d.pf, key, value)
 		if onLink(key) && !hasLink {
 			why = `the VF has no link; set driver = "kernel" for it`
+		} else if onLink(key) && asked && d.Applied.PFs[d.pf.PCI].VFs[index].Tunables.Get(key) != value {
+			return true
 		}
 		if why != "" && asked {
 			d.warn(index, "%s = %s is not in effect: %s", key, value, why)
@@ -177,7 +180,7 @@ func (t *vfTuning) stepsOf(rebinding, newLink bool) (steps Steps) {
 				continue
 			}
 		case newLink || (onLink(key) && vf.InUse):
-		case !known || have == value:
+		case have == value || (!known && vfTunableMisfit(t.pf, key, value) == ""):
 			continue
 		}
 		step := t.vfTunableStep(vf.Index, key, have, value)

@@ -37,6 +37,13 @@ type Goal struct {
 	Matched []string
 	// inDoubt has the PFs that a block would set, but for a lost label. It has no order, and may repeat one.
 	inDoubt []inventory.PFAddress
+	// refused has the PFs that cannot have what their blocks ask for.
+	refused []inventory.PFAddress
+}
+
+// Refuses reports whether one of these PFs cannot have what its blocks ask for.
+func (g Goal) Refuses(pfs []inventory.PFAddress) bool {
+	return slices.ContainsFunc(pfs, func(a inventory.PFAddress) bool { return slices.Contains(g.refused, a) })
 }
 
 // Claimed lists the PFs that a block asks for, or would but for a lost label.
@@ -190,6 +197,7 @@ func (r *resolver) wantedPFs(claims map[inventory.PFAddress]claim, inForce []str
 			}
 			if err != nil {
 				r.goal.Problems = append(r.goal.Problems, fmt.Sprintf("%s: %v", pf, err))
+				r.goal.refused = append(r.goal.refused, pf.PCI)
 				r.held[pf.PCI], r.coming[pf.PCI] = true, nil
 				continue
 			} else if r.coming[pf.PCI] != nil {

@@ -34,6 +34,12 @@ func (op *Operation) RequireCards(goal plan.Goal, p, before plan.Plan, applied p
 	op.Undo.Expect(inv, atRisk)
 }
 
+// RefusedSince reports whether the goal, with the config unchanged, has come to refuse a PF that the operation has begun to change.
+func (op *Operation) RefusedSince(goal plan.Goal) bool {
+	unlike := slices.DeleteFunc(op.Target.Differing(goal.State), func(a inventory.PFAddress) bool { return !slices.Contains(op.Undo.PFs, a) })
+	return op.Intent == goal.Intent && goal.Refuses(unlike)
+}
+
 // MissingCard names a required card that its plan does not find, or is empty.
 func (op *Operation) MissingCard(p plan.Plan) string {
 	// A rollback answers only for the applied state. The failure keeps the slot for the rest.

@@ -57,6 +57,7 @@ func (s *step) judgeBoot() (known bool) {
 	b.moved = cmp.Or(b.moved, s.Now)
 	s.bootProgressed(s.Job.Lines - b.lines)
 	if b.lines = s.Job.Lines; b.over {
+		s.tries.ForgetBoot()
 		return true
 	}
 	if s.BootErr != "" {
@@ -140,7 +141,8 @@ func (s *step) takesWholeConfig() bool {
 	case s.Config.Use == fact.Frozen || s.Journal.Foreign:
 		return false
 	case op.UnderWay() && op.Local() && op.Direction != operation.Rollback:
-		return !op.Target.Equal(s.goal.State) // a PF has appeared, or the config has changed
+		// A PF has appeared, or the config has changed. To follow a refusal would remove the VFs that show it, and so start again.
+		return !op.Target.Equal(s.goal.State) && !op.RefusedSince(s.goal)
 	case s.boot.begun == s.goal.Intent || (op.UnderWay() && !s.configMoved()):
 		return false
 	case s.boot.held:
@@ -153,6 +155,9 @@ func (s *step) takesWholeConfig() bool {
 }
 
 func (s *step) beginAtBoot() *outcome {
+	if s.boot.begun != s.goal.Intent {
+		s.tries.ForgetBoot()
+	}
 	s.boot.begun = s.goal.Intent
 	s.tries.Reset(tries.Restore)
 	s.bootProgressed(1)

@@ -28,6 +28,7 @@ func (s *step) fail(reason status.Reason, message string) *outcome {
 		return s.move(operation.FailAtBoot, "failed: "+message)
 	}
 	s.log(effect.Error, "rolling back: "+message)
+	s.tries.ForgetBoot()
 	op.Retarget(s.stored.Applied)
 	op.Programmed, op.Setbacks, op.RebootedFor = false, 0, "" // this boot has been judged, and is no try at a later target
 	return s.move(operation.Fail, "rolling back: "+message)

@@ -23,7 +23,9 @@ type job struct {
 
 // run starts steps that lead to a state, as a try at each of the tasks.
 func (s *step) run(showing *outcome, steps plan.Steps, state plan.State, tasks ...tries.Task) *outcome {
-	s.job = job{tasks: tasks, steps: steps}
+	if s.job = (job{tasks: tasks, steps: steps}); s.booting {
+		s.job.tasks = append(tries.AtBoot(steps), tasks...)
+	}
 	s.owePluginRestart(steps)
 	apply := effect.Apply{Steps: steps, Trial: s.triesOnce(), BeforeNetwork: state.BeforeNetwork}
 	if len(steps.Work().PFs) > 0 {

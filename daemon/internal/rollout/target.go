@@ -114,6 +114,7 @@ func (s *step) takeRetry() bool {
 	s.retryAsked, s.drift, stored.RetrySeen, stored.Yield = false, driftMemory{}, seen, journal.Yield{}
 	stored.Former, stored.Repaired, stored.GoAhead = nil, nil, s.goal.Intent
 	s.tries.ForgetAllRepairs()
+	s.tries.ForgetBoot()
 	s.tries.Reset(tries.Restore)
 	if onHost && s.pausedForGood() {
 		stored.Holds = gate.Holds{} // a node that has cut itself off would never see them end

@@ -17,6 +17,9 @@ import (
 const (
 	// Max is how often steps are tried before they are given up.
 	Max = 3
+	// maxAtBoot is how often a boot works on one PF, whatever comes of it. A PF that leaves and returns gets its Max tries
+	// afresh, so without this a card that drops out whenever it is changed would block kubelet for ever.
+	maxAtBoot = 10
 	// firstPause follows a try. It doubles, up to longestPause or, for drift, longestRepairPause.
 	firstPause         = time.Second
 	longestPause       = time.Minute
@@ -34,6 +37,7 @@ const (
 	HealthCheck Task = "health check"
 	OtherPlugin Task = "other plugin"
 	repairOf    Task = "repair of "
+	bootOf      Task = "boot of "
 )
 
 // Repair is the task of a step's PF or kernel parameter, so that one's trouble does not delay another's repair.
@@ -53,7 +57,15 @@ func Repairs(steps plan.Steps) (tasks []Task) {
 	return slices.Compact(tasks)
 }
 
-func (t Task) isRepair() bool { return strings.HasPrefix(string(t), string(repairOf)) }
+// AtBoot lists the tasks that count a boot's work on the PFs of some steps.
+func AtBoot(steps plan.Steps) (tasks []Task) {
+	for _, address := range steps.PFs() {
+		tasks = append(tasks, bootOf+Task(address))
+	}
+	return tasks
+}
+
+func (t Task) is(kind Task) bool { return strings.HasPrefix(string(t), string(kind)) }
 
 // Tally is how a task's tries have gone.
 type Tally struct {
@@ -104,16 +116,21 @@ func (b Book) Reset(tasks ...Task) {
 
 // ForgetRepairs resets the repairs that were due before some time.
 func (b Book) ForgetRepairs(before time.Time) {
-	maps.DeleteFunc(b.Tallies, func(task Task, t Tally) bool { return task.isRepair() && t.NotBefore.Before(before) })
+	maps.DeleteFunc(b.Tallies, func(task Task, t Tally) bool { return task.is(repairOf) && t.NotBefore.Before(before) })
 }
 
 // ForgetAllRepairs resets every repair.
 func (b Book) ForgetAllRepairs() { b.ForgetRepairs(b.now.Add(2 * longestRepairPause)) }
 
+// ForgetBoot lets a boot work on every PF afresh.
+func (b Book) ForgetBoot() {
+	maps.DeleteFunc(b.Tallies, func(task Task, _ Tally) bool { return task.is(bootOf) })
+}
+
 // Tried counts a try, and sets the pause before the next.
 func (b Book) Tried(task Task, fault *fact.Fault, done ...plan.Step) {
 	t, limit := b.Of(task), longestPause
-	if task.isRepair() {
+	if task.is(repairOf) {
 		limit, done = longestRepairPause, nil
 	}
 	t.Err, t.NotBefore = fault.Line(), b.now.Add(waits.Backoff(firstPause, t.Count, limit))
@@ -137,6 +154,11 @@ func (b Book) Backoff(task Task) time.Duration {
 
 // GivenUp says why a task's steps get no more tries, or is empty.
 func (b Book) GivenUp(task Task, steps plan.Steps) string {
+	for _, address := range steps.PFs() {
+		if b.Of(bootOf+Task(address)).Count >= maxAtBoot {
+			return fmt.Sprintf("%s is not set up after %d tries in this boot; see dmesg for a card that resets or drops out", address, maxAtBoot)
+		}
+	}
 	t := b.Of(task)
 	// Work that has only turned up since, such as for a PF that came late, starts afresh.
 	if t.Err == "" && len(t.done) > 0 && len(steps.Without(t.done)) == len(steps) {
