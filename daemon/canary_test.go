@@ -41,7 +41,7 @@ func (m *member) soaksFor(d time.Duration) {
 	}
 }
 
-// settlesAfterASoak does so until the soak is over.
+// settlesAfterASoak lets any soak run out, in steps, and then waits until the node has settled.
 func (m *member) settlesAfterASoak() {
 	m.t.Helper()
 	m.until("any soak is over", func() bool {

@@ -188,7 +188,7 @@ func TestVFMetricsAreReadAtEachScrape(t *testing.T) {
 		return string(text)
 	}
 	listen := fmt.Sprintf("metrics.listen = %q", port.Addr())
-	m := f.bootWith(node.Options{Machine: sim.Config{Cards: sim.Cards(sim.ICE, 1)}}, listen, vfs(2, offered))
+	m := f.bootWith(onICE(), listen, vfs(2, offered))
 	equal(t, "VFs without the switch", strings.Contains(scrape(), "sriovd_vf_"), false)
 	m.configure(listen, "metrics.per_vf = true", vfs(2, offered))
 	m.settles()
